@@ -1,0 +1,23 @@
+# Finds the system packages. A missing one stops with the command that installs it.
+
+function(treadle_require found package)
+  if(NOT found)
+    message(FATAL_ERROR "Treadle needs ${package}. On Debian or Ubuntu: sudo apt-get install ${package}")
+  endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+find_package(fmt QUIET)
+treadle_require("${fmt_FOUND}" libfmt-dev)
+find_package(hwy QUIET)
+treadle_require("${hwy_FOUND}" libhwy-dev)
+
+# These are used as headers alone. FlatBuffers' CMake package changes its name between releases; the others have none.
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
+treadle_require("${FLATBUFFERS_INCLUDE_DIR}" libflatbuffers-dev)
+find_program(FLATC flatc)
+treadle_require("${FLATC}" flatbuffers-compiler)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+treadle_require("${PROTOZERO_INCLUDE_DIR}" libprotozero-dev)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+treadle_require("${XXHASH_INCLUDE_DIR}" libxxhash-dev)

@@ -1,0 +1,96 @@
+// Compiling, saving and loading models.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "treadle/registry.h"
+#include "treadle/report.h"
+#include "treadle/run_options.h"
+#include "treadle/value_info.h"
+
+namespace treadle {
+
+// The sizes that a dimension may take, both ends included.
+struct Range {
+  // A dimension's name or, with `axis`, an input's.
+  std::string name;
+  int64_t min = 0;
+  int64_t max = 0;
+  std::optional<int64_t> axis = {};
+};
+
+struct CompileOptions {
+  std::vector<Range> ranges = {};
+  // Exactly these engines, in order of preference.
+  std::vector<std::string> engines = {"cpu", "reference"};
+  // False keeps the graph as imported, with no rewrite.
+  bool optimize = true;
+  // False lets input dimensions of one name differ.
+  bool tie_dims = true;
+  // Initialisers, also listed as inputs, that stay optional inputs. The others become constants.
+  std::vector<std::string> feedable = {};
+  // Node names, each with the engine that must run it.
+  std::map<std::string, std::string> pins = {};
+  Registry registry = {};
+};
+
+struct LoadOptions {
+  // A mapped file may be replaced only by rename, as `Model::save` does. False reads it into memory.
+  bool mmap = true;
+  // Also verifies the checksum of the weights, which reads them all.
+  bool check_weights = false;
+  // Engines, in order of preference, for the nodes whose own engine is absent. With none, that is an error.
+  std::vector<std::string> fallback_engines = {};
+  Registry registry = {};
+};
+
+// A compiled model: immutable, cheap to copy, and safe to share between threads.
+class Model {
+ public:
+  struct Implementation;
+  explicit Model(std::shared_ptr<Implementation> implementation);
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  const std::map<std::string, std::string>& metadata() const;
+  // What compiling or loading found worth saying.
+  const std::vector<std::string>& warnings() const;
+
+  // Writes the model file atomically: a failure leaves any old file as it was.
+  void save(const std::filesystem::path& path) const;
+  // The contents of that file.
+  std::span<const std::byte> bytes() const;
+
+  // The most bytes that a session can need for its arena and workspace, not counting weights, inputs or returned
+  // outputs. Nothing if there is no bound; `report` says why. 0 threads stands for a session's default.
+  std::optional<size_t> memory_bound(int threads = 0) const;
+  ModelReport report() const;
+
+  // As `Session::run`, from any thread, on a session borrowed for the call.
+  Tensors run(const Tensors& inputs, const RunOptions& options = {}) const;
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options = {}) const;
+  // Gives the memory of the idle borrowed sessions back to the system.
+  void trim() const;
+
+ private:
+  friend class Session;
+  std::shared_ptr<Implementation> implementation_;
+};
+
+// Compiles an ONNX file, or the contents of one that has no external data.
+Model compile(const std::filesystem::path& path, const CompileOptions& options = {});
+Model compile(std::span<const std::byte> onnx, const CompileOptions& options = {});
+
+// Loads what `Model::save` wrote. Bytes are copied.
+Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+}  // namespace treadle

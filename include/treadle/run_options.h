@@ -1,0 +1,31 @@
+// The options of one run.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "treadle/tensor.h"
+
+namespace treadle {
+
+class Observer;
+
+using Tensors = std::map<std::string, Tensor>;
+
+struct RunOptions {
+  // The outputs wanted; all by default. Only a run by name reads this.
+  std::optional<std::vector<std::string>> outputs = {};
+  // Tensors to write outputs into, with the right type and shape. Only a run by name reads this.
+  Tensors out = {};
+  // Seconds after which the run ends with `Cancelled`.
+  std::optional<double> timeout = {};
+  // Called on the running thread about every 50 ms while a run loops or waits. It may throw to end the run.
+  std::function<void()> poll = {};
+  // Is told of each step.
+  Observer* observer = nullptr;
+};
+
+}  // namespace treadle

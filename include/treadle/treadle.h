@@ -1,0 +1,17 @@
+// All that a program needs to compile and run models.
+#pragma once
+
+#include <string_view>
+
+#include "treadle/error.h"
+#include "treadle/model.h"
+#include "treadle/observer.h"
+#include "treadle/session.h"
+#include "treadle/tensor.h"
+
+namespace treadle {
+
+// As in "0.1.0".
+std::string_view version();
+
+}  // namespace treadle

@@ -1,0 +1,88 @@
+#include "engines/cpu/cpu_engine.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "engines/cpu/kernel_table.h"
+#include "engines/cpu/optimizer.h"
+
+namespace treadle::cpu {
+namespace {
+
+const KernelTable& kernel_table() {
+  static const KernelTable table = [] {
+    KernelTable entries;
+    add_product_kernels(entries);
+    add_row_kernels(entries);
+    add_element_kernels(entries);
+    return entries;
+  }();
+  return table;
+}
+
+// The first entry that accepts the node, or null and the reason.
+const KernelEntry* find_kernel(const Node& node, Verdict& verdict) {
+  const DType dtype = (node.input(0) != nullptr ? node.input(0) : node.output())->type.dtype;
+  verdict = Verdict::no("no kernel for this operator and element type");
+  for (const KernelEntry& entry : kernel_table()) {
+    if (entry.op != node.op() || !entry.dtypes.contains(dtype)) continue;
+    verdict = entry.check(node);
+    if (verdict) return &entry;
+  }
+  return nullptr;
+}
+
+class CpuEngine : public Engine {
+  EngineOptions default_options() const override { return {{"instruction_set", "best"}}; }
+
+  void start(const EngineOptions& options) override {
+    const std::string& wanted = options.at("instruction_set");
+    std::vector<std::string> names;
+    for (const InstructionSet set : supported_instruction_sets()) {
+      set_ = set;
+      if (wanted == "best" || wanted == name_of(set)) return;
+      names.emplace_back(name_of(set));
+    }
+    fail<ModelError>("this machine cannot run the instruction set {}; it runs {}", quote(wanted), quote_all(names));
+  }
+
+  std::vector<StoreEntry> list_kernels() const override {
+    constexpr int tuned_cost = 10;
+    std::vector<StoreEntry> entries;
+    for (const KernelEntry& kernel : kernel_table()) entries.push_back({kernel.op, kernel.dtypes, tuned_cost});
+    return entries;
+  }
+
+  Verdict check(const Node& node) const override {
+    Verdict verdict;
+    find_kernel(node, verdict);
+    return verdict;
+  }
+
+  void optimize_partition(Graph& partition) const override {
+    fuse_products(partition);
+    fuse_rows(partition);
+    fuse_elements(partition);
+    choose_layouts(partition);
+  }
+
+  std::shared_ptr<const Kernel> build(const Node& node) const override {
+    Verdict verdict;
+    const KernelEntry* entry = find_kernel(node, verdict);
+    if (entry == nullptr) fail<ModelError>("{}", verdict.reason);
+    return entry->build != nullptr ? entry->build(node, set_) : nullptr;
+  }
+
+  InstructionSet set_ = InstructionSet::baseline;
+};
+
+}  // namespace
+
+bool has_kernel_for(const Node& node) {
+  Verdict verdict;
+  return find_kernel(node, verdict) != nullptr;
+}
+
+}  // namespace treadle::cpu
+
+std::shared_ptr<treadle::Engine> treadle::make_cpu_engine() { return std::make_shared<cpu::CpuEngine>(); }

@@ -1,0 +1,26 @@
+#include "engines/cpu/instruction_set.h"
+
+#include <hwy/targets.h>
+
+namespace treadle::cpu {
+
+std::string_view name_of(InstructionSet set) {
+  switch (set) {
+    case InstructionSet::neon: return "neon";
+    case InstructionSet::avx2: return "avx2";
+    case InstructionSet::avx512: return "avx512";
+    default: return "baseline";
+  }
+}
+
+std::vector<InstructionSet> supported_instruction_sets() {
+  static const int64_t targets = hwy::SupportedTargets();
+  std::vector<InstructionSet> sets;
+  if ((targets & HWY_AVX3) != 0) sets.push_back(InstructionSet::avx512);
+  if ((targets & HWY_AVX2) != 0) sets.push_back(InstructionSet::avx2);
+  if ((targets & HWY_NEON) != 0) sets.push_back(InstructionSet::neon);
+  sets.push_back(InstructionSet::baseline);
+  return sets;
+}
+
+}  // namespace treadle::cpu

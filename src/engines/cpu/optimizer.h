@@ -1,0 +1,17 @@
+// The stages of the cpu engine's graph optimiser, in the order in which they run.
+#pragma once
+
+#include "treadle/extend/graph.h"
+
+namespace treadle::cpu {
+
+// Joins matrix products and convolutions with the bias, activation and residual that follow them.
+void fuse_products(Graph& partition);
+// Joins attention, normalisations and recurrent layers with their neighbours, and marks their weights for packing.
+void fuse_rows(Graph& partition);
+// Joins what element-wise operators remain into chains.
+void fuse_elements(Graph& partition);
+// Stores images channels last wherever that pays, and marks the weights of products for packing.
+void choose_layouts(Graph& partition);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,43 @@
+// A whole model in the IR: its main graph, and how its user names the graph's inputs and outputs.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "treadle/extend/graph.h"
+#include "treadle/registry.h"
+#include "treadle/value_info.h"
+
+namespace treadle {
+
+struct ModelInput {
+  // As declared. Compiling turns it into the type of the graph's input.
+  ValueInfo info;
+  // What a feedable input holds when a run leaves it out.
+  Tensor fallback = {};
+  // The sizes that each axis may take; empty until the model is compiled.
+  std::vector<Interval> ranges = {};
+};
+
+struct ModelGraph {
+  explicit ModelGraph(const Registry& registry);
+
+  // Adds to both `inputs` and the graph.
+  Value* add_input(ModelInput input);
+  // The declared shape is reported to the user where nothing better is known, and never relied on.
+  void add_output(ValueInfo declared, Value* value);
+
+  std::unique_ptr<Graph> graph;
+  // In the order of the graph's own.
+  std::vector<ModelInput> inputs;
+  std::vector<ValueInfo> outputs;
+  bool tie_dims = true;
+  // Initialisers that were listed as inputs and became constants, so that feeding one gets a helpful error.
+  std::vector<std::string> frozen_inputs;
+  std::map<std::string, std::string> metadata;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace treadle
