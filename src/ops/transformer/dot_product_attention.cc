@@ -1,0 +1,207 @@
+#include "ops/transformer/dot_product_attention.h"
+
+#include <cmath>
+#include <limits>
+
+#include "ops/definition.h"
+#include "ops/transformer/families.h"
+#include "ops/transformer/heads.h"
+
+namespace treadle {
+namespace {
+
+constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
+
+Dims attention_operand_shape(Inference& op, size_t index, const HeadLayout& layout) {
+  const std::string_view name = std::array{"q", "k", "v"}[index];
+  Dims shape = op.input(index).shape;
+  if (layout.is_slice()) {
+    op.require(layout.is_packed() && shape.size() == 3 && layout.begin <= layout.end, "{} has invalid columns", name);
+    op.require_at_most(layout.end, shape[2], "{} of shape {} has no column {}", name, shape, layout.end);
+    shape[2] = layout.end - layout.begin;
+  }
+  return shape_by_heads(op, name, shape, layout.heads);
+}
+
+void infer_dot_product_attention(Inference& op) {
+  const std::string& zero_rows = op.attributes().text("zero_rows");
+  op.require(zero_rows == "none" || zero_rows == "masked" || zero_rows == "nan", "unknown zero_rows {}", zero_rows);
+  const HeadLayouts layouts = read_head_layouts(op.attributes());
+  const Dims q = attention_operand_shape(op, 0, layouts[0]);
+  const Dims k = attention_operand_shape(op, 1, layouts[1]);
+  const Dims v = attention_operand_shape(op, 2, layouts[2]);
+  op.require_equal(q[3], k[3], "queries have size {}, but keys have size {}", q[3], k[3]);
+  op.require_equal(k[2], v[2], "there are {} keys, but {} values", k[2], v[2]);
+  for (const Dim heads : {k[1], v[1]}) {
+    op.require_equal(floor_div(q[1], heads) * heads, q[1], "{} heads of queries cannot share {} heads", q[1], heads);
+  }
+  Dims rows = op.broadcast({q[0], 1, q[2]}, {k[0], 1, 1});
+  if (op.has_input(attention_input::mask)) {
+    Dims mask = op.input(attention_input::mask).shape;
+    const DType dtype = op.input(attention_input::mask).dtype;
+    op.require(dtype == DType::boolean || dtype == op.input(0).dtype, "the mask must be bool or {}", op.input(0).dtype);
+    op.require(mask.size() <= 4, "the mask has shape {}, but its rank may be at most 4", mask);
+    while (mask.size() < 4) mask.insert(mask.begin(), 1);
+    op.require_broadcasts_to({mask[1], 1, mask[3]}, {q[1], 1, k[2]});
+    rows = op.broadcast(rows, {mask[0], 1, mask[2]});
+  }
+  rows = op.broadcast(rows, {v[0], 1, 1});
+  for (const size_t index : {attention_input::first_position, attention_input::key_count}) {
+    if (!op.has_input(index)) continue;
+    op.require_broadcasts_to(op.input(index).shape, {q[0]});
+    op.require_equal(rows[2], q[2], "the mask is for {} queries, but there are {}", rows[2], q[2]);
+  }
+  if (op.attributes().integer("left_window") >= 0 || op.attributes().integer("right_window") >= 0) {
+    op.require_equal(rows[2], q[2], "the mask is for {} queries, but there are {}", rows[2], q[2]);
+  }
+  const bool merged = op.attributes().flag("merge_heads");
+  op.set_output(0, merged ? Dims{rows[0], rows[2], q[1] * v[3]} : Dims{rows[0], q[1], rows[2], v[3]});
+}
+
+Value* with_head_axis(Builder& graph, Value* operand, const HeadLayout& layout) {
+  if (layout.is_slice()) {
+    operand = graph.add("Slice",
+                        {operand, graph.integers({layout.begin}), graph.integers({layout.end}), graph.integers({2})});
+  }
+  return layout.is_packed() ? split_heads(graph, operand, layout.heads) : operand;
+}
+
+Value* indices_of_axis(Builder& graph, Value* value, int64_t axis) {
+  Value* size = graph.add("Squeeze", {graph.size_of_axis(value, axis), graph.integers({0})});
+  return graph.add("Range", {graph.integer(0), size, graph.integer(1)});
+}
+
+// Gives `shared` one head for each of q's.
+Value* repeat_shared_heads(Builder& graph, Value* shared, Value* q) {
+  if (shared->type.rank() == 4 && q->type.rank() == 4 && shared->type.dim(1) == q->type.dim(1)) return shared;
+  Value* scaled = graph.add("Mul", {indices_of_axis(graph, q, 1), graph.size_of_axis(shared, 1)});
+  return graph.add("Gather", {shared, graph.add("Div", {scaled, graph.size_of_axis(q, 1)})}, {{"axis", 1}});
+}
+
+Value* scaled_scores(Builder& graph, Value* q, Value* k, const Attributes& attributes) {
+  // Half of the scale goes on each side, so that narrow types do not overflow.
+  Value* query_factor = nullptr;
+  Value* key_factor = nullptr;
+  if (attributes.has("scale")) {
+    const double scale = attributes.real("scale");
+    key_factor = graph.scalar_like(std::sqrt(std::abs(scale)), q);
+    query_factor = graph.scalar_like(std::copysign(std::sqrt(std::abs(scale)), scale), q);
+  } else {
+    Value* size = graph.cast(graph.size_of_axis(q, 3), DType::float64);
+    query_factor = key_factor =
+        graph.cast(graph.add("Pow", {size, graph.scalar(-0.25, DType::float64)}), q->type.dtype);
+  }
+  Value* transposed = graph.add("Transpose", {k}, {{"perm", Integers{0, 1, 3, 2}}});
+  return graph.add("MatMul", {graph.add("Mul", {q, query_factor}), graph.add("Mul", {transposed, key_factor})});
+}
+
+// Which keys each query sees, by the window and the key count; null if it sees all.
+Value* visible_keys(Builder& graph, Value* scores, const Values& inputs, const Attributes& attributes) {
+  const int64_t left = attributes.integer("left_window");
+  const int64_t right = attributes.integer("right_window");
+  if (left < 0 && right < 0 && inputs[attention_input::key_count] == nullptr) return nullptr;
+
+  const auto per_item = [&](Value* list) { return graph.add("Reshape", {list, graph.integers({-1, 1, 1, 1})}); };
+  Value* keys = indices_of_axis(graph, scores, 3);
+  Value* positions = graph.add("Unsqueeze", {indices_of_axis(graph, scores, 2), graph.integers({1})});
+  if (Value* first = inputs[attention_input::first_position])
+    positions = graph.add("Add", {positions, per_item(first)});
+  Value* visible = nullptr;
+  const auto restrict_to = [&](const char* comparison, Value* a, Value* b) {
+    Value* condition = graph.add(comparison, {a, b});
+    visible = visible == nullptr ? condition : graph.add("And", {visible, condition});
+  };
+  if (left >= 0) restrict_to("LessOrEqual", graph.add("Sub", {positions, keys}), graph.integer(left));
+  if (right >= 0) restrict_to("LessOrEqual", graph.add("Sub", {keys, positions}), graph.integer(right));
+  if (Value* count = inputs[attention_input::key_count]) restrict_to("Less", keys, per_item(count));
+  return visible;
+}
+
+Value* masked_scores(Builder& graph, Value* scores, const Values& inputs, const Attributes& attributes) {
+  Value* visible = visible_keys(graph, scores, inputs, attributes);
+  if (Value* mask = inputs[attention_input::mask]) {
+    scores = mask->type.dtype == DType::boolean
+                 ? graph.add("Where", {mask, scores, graph.scalar_like(attributes.real("mask_fill"), scores)})
+                 : graph.add("Add", {scores, mask});
+  }
+  return visible == nullptr ? scores : graph.add("Where", {visible, scores, graph.scalar_like(minus_infinity, scores)});
+}
+
+Value* attention_weights(Builder& graph, Value* scores, const std::string& zero_rows) {
+  Value* weights = graph.add("Softmax", {scores});
+  if (zero_rows == "none") return weights;
+  Value* zeroed = zero_rows == "nan" ? graph.add("IsNaN", {weights})
+                                     : graph.add("Equal", {graph.add("ReduceMax", {scores, graph.integers({-1})}),
+                                                           graph.scalar_like(minus_infinity, scores)});
+  return graph.add("Where", {zeroed, graph.scalar_like(0, weights), weights});
+}
+
+}  // namespace
+
+HeadLayouts read_head_layouts(const Attributes& attributes) {
+  const Integers& heads = attributes.integers("heads");
+  const Integers& columns = attributes.integers("columns");
+  HeadLayouts layouts;
+  for (size_t index = 0; index < layouts.size(); ++index) {
+    if (index < heads.size()) layouts[index].heads = heads[index];
+    if (2 * index + 1 < columns.size()) {
+      layouts[index].begin = columns[2 * index];
+      layouts[index].end = columns[2 * index + 1];
+    }
+  }
+  return layouts;
+}
+
+void write_head_layouts(const HeadLayouts& layouts, Attributes& attributes) {
+  const auto& [q, k, v] = layouts;
+  attributes.set({"heads", Integers{q.heads, k.heads, v.heads}});
+  attributes.set({"columns", Integers{q.begin, q.end, k.begin, k.end, v.begin, v.end}});
+}
+
+AttentionStages spell_out_attention(Builder& graph, Values inputs, const Attributes& attributes, DType softmax_dtype) {
+  inputs.resize(attention_input::key_count + 1);
+  const HeadLayouts layouts = read_head_layouts(attributes);
+  Value* q = with_head_axis(graph, inputs[0], layouts[0]);
+  Value* k = repeat_shared_heads(graph, with_head_axis(graph, inputs[1], layouts[1]), q);
+  Value* v = repeat_shared_heads(graph, with_head_axis(graph, inputs[2], layouts[2]), q);
+
+  AttentionStages stages{};
+  stages.capped = stages.scores = scaled_scores(graph, q, k, attributes);
+  if (attributes.real("softcap") > 0) {
+    Value* cap = graph.scalar_like(attributes.real("softcap"), q);
+    stages.capped = graph.add("Mul", {graph.add("Tanh", {graph.add("Div", {stages.scores, cap})}), cap});
+  }
+  stages.masked = masked_scores(graph, stages.capped, inputs, attributes);
+  Value* weights = attention_weights(graph, graph.cast(stages.masked, softmax_dtype), attributes.text("zero_rows"));
+  stages.weights = graph.cast(weights, q->type.dtype);
+  stages.output = graph.add("MatMul", {stages.weights, v});
+  if (attributes.flag("merge_heads")) stages.output = merge_heads(graph, stages.output);
+  return stages;
+}
+
+void add_dot_product_attention(Registry& registry) {
+  registry.add_operator({
+      .name = "DotProductAttention",
+      .inputs = {required("q", dtypes::floats, 'T'), required("k", dtypes::floats, 'T'),
+                 required("v", dtypes::floats, 'T'), optional("mask", dtypes::floats | DType::boolean),
+                 optional("first_position", DType::int64), optional("key_count", DType::int64)},
+      .outputs = {required("y", dtypes::floats, 'T')},
+      .attributes = {optional_attribute("heads", AttributeKind::integers),
+                     optional_attribute("columns", AttributeKind::integers),
+                     optional_attribute("scale", AttributeKind::real),
+                     {"merge_heads", false},
+                     {"softcap", 0.0F},
+                     {"mask_fill", minus_infinity},
+                     {"left_window", -1},
+                     {"right_window", -1},
+                     {"zero_rows", "none"}},
+      .infer = infer_dot_product_attention,
+      .decompose =
+          [](Builder& graph, const Node& node) {
+            return Values{spell_out_attention(graph, node.inputs(), node.attributes, node.input(0)->type.dtype).output};
+          },
+      .is_heavy = true,
+  });
+}
+
+}  // namespace treadle

@@ -1,0 +1,62 @@
+// DotProductAttention: softmax(scale * q * transposed k, masked) * v, for each batch item and head.
+//
+// Inputs
+//   q, k, v         Each is [batch, heads, length, size], or packed: [batch, length, heads * size]. Batches broadcast.
+//                   The heads of k and v divide those of q, and neighbouring heads of q share them.
+//   mask            Broadcasts against [batch, heads, queries, keys]; it may widen the batch and the queries. Numbers
+//                   are added to the scores. Where a bool is false, the score becomes `mask_fill`.
+//   first_position  [batch] or [1]: the position of the first query among the keys, for the window. 0 if absent.
+//   key_count       [batch] or [1]: only so many keys take part.
+// Attributes
+//   heads           For q, k and v: the number of heads if it is packed, else 0.
+//   columns         For q, k and v: the begin and end of the part of a packed last axis to use; -1, -1 for all of it.
+//   merge_heads     Whether the output is packed.
+//   scale           By default 1 / sqrt(size).
+//   softcap         If positive, scores become softcap * tanh(score / softcap) before they are masked.
+//   left_window, right_window   How far a query sees to either side of its position; -1 for no limit. Causal
+//                   attention has a right window of 0.
+//   zero_rows       Which rows of weights become zeros instead of NaN: "none"; "masked", those whose scores are all
+//                   minus infinity; or "nan", all of them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "treadle/extend/builder.h"
+
+namespace treadle {
+
+namespace attention_input {
+enum : uint8_t { query, key, value, mask, first_position, key_count };
+}
+
+// How one of q, k and v is laid out.
+struct HeadLayout {
+  int64_t heads = 0;
+  int64_t begin = -1;
+  int64_t end = -1;
+
+  bool is_packed() const { return heads != 0; }
+  bool is_slice() const { return begin >= 0; }
+};
+
+using HeadLayouts = std::array<HeadLayout, 3>;
+
+// Missing numbers take their defaults.
+HeadLayouts read_head_layouts(const Attributes& attributes);
+void write_head_layouts(const HeadLayouts& layouts, Attributes& attributes);
+
+// The steps of the formula. All but the output are [batch, heads, queries, keys].
+struct AttentionStages {
+  Value* scores;
+  Value* capped;
+  Value* masked;
+  Value* weights;
+  Value* output;
+};
+
+// Builds the operator from simpler ones. `attributes` must be complete, but for `scale`.
+AttentionStages spell_out_attention(Builder& graph, Values inputs, const Attributes& attributes, DType softmax_dtype);
+
+}  // namespace treadle

@@ -1,0 +1,74 @@
+// Softmax, LogSoftmax and Hardmax: each maps every line along one axis to a line of the same length.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/definition.h"
+#include "ops/transformer/families.h"
+
+namespace treadle {
+namespace {
+
+using LineFunction = void (*)(std::span<double>);
+
+void map_lines(Launch& launch, LineFunction function) {
+  const TensorView x = launch.input(0);
+  const int64_t axis = (launch.attributes().integer("axis") + x.rank()) % x.rank();
+  const int64_t length = x.dim(axis);
+  const int64_t stride = x.size(axis + 1, x.rank());
+  std::vector<double> values = read_as<double>(x);
+  std::vector<double> line(length);
+  for (int64_t block = 0; block < x.size(); block += length * stride) {
+    for (int64_t first = block; first < block + stride; ++first) {
+      for (int64_t i = 0; i < length; ++i) line[i] = values[first + i * stride];
+      function(line);
+      for (int64_t i = 0; i < length; ++i) values[first + i * stride] = line[i];
+    }
+  }
+  write_from(values, launch.output(0));
+}
+
+void log_softmax_of_line(std::span<double> line) {
+  const double largest = *std::max_element(line.begin(), line.end());
+  double sum = 0;
+  for (const double value : line) sum += std::exp(value - largest);
+  const double log_sum = std::log(sum);
+  for (double& value : line) value = value - largest - log_sum;
+}
+
+void softmax_of_line(std::span<double> line) {
+  log_softmax_of_line(line);
+  for (double& value : line) value = std::exp(value);
+}
+
+// As in ArgMax, the first of equals wins, and NaN beats every number.
+void hardmax_of_line(std::span<double> line) {
+  const auto winner = std::max_element(line.begin(), line.end(),
+                                       [](double a, double b) { return a < b || (std::isnan(b) && !std::isnan(a)); });
+  std::fill(line.begin(), line.end(), 0.0);
+  *winner = 1;
+}
+
+OpDefinition line_operator(const char* name, LineFunction function) {
+  return {
+      .name = name,
+      .inputs = {required("input", dtypes::floats, 'T')},
+      .outputs = {required("output", dtypes::floats, 'T')},
+      .attributes = {{"axis", -1}},
+      .infer =
+          [](Inference& op) {
+            op.axis(op.attributes().integer("axis"), op.input(0).rank());
+            same_shape_as_input(op);
+          },
+      .reference = [function](Launch& launch) { map_lines(launch, function); },
+  };
+}
+
+}  // namespace
+
+void add_softmaxes(Registry& registry) {
+  registry.add_operator(line_operator("Softmax", softmax_of_line));
+  registry.add_operator(line_operator("LogSoftmax", log_softmax_of_line));
+  registry.add_operator(line_operator("Hardmax", hardmax_of_line));
+}
+
+}  // namespace treadle
