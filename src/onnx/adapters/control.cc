@@ -1,0 +1,93 @@
+// If, Loop and Scan: their graph attributes become subgraphs.
+#include <algorithm>
+
+#include "base/fail.h"
+#include "onnx/adapters/adapter.h"
+
+namespace treadle::onnx {
+namespace {
+
+Values add_with_body(Builder& builder, std::string_view op, const Values& inputs, const Builder::Body& body,
+                     Attributes attributes, size_t output_count) {
+  std::vector<std::unique_ptr<Graph>> subgraphs;
+  subgraphs.push_back(builder.subgraph(inputs.size(), body));
+  return builder.add_control(op, inputs, std::move(subgraphs), std::move(attributes), output_count).outputs();
+}
+
+Values add_scan(Builder& builder, const Values& inputs, const SourceGraph& graph, Attributes attributes) {
+  return add_with_body(builder, "Scan", inputs, graph.body, std::move(attributes), graph.outputs.size());
+}
+
+Values adapt_if(SourceNode& node) {
+  std::vector<std::unique_ptr<Graph>> branches;
+  for (const char* name : {"then_branch", "else_branch"}) {
+    branches.push_back(node.builder.subgraph(0, node.take_graph(name).body));
+  }
+  const size_t count = branches[0]->outputs().size();
+  if (branches[1]->outputs().size() != count) {
+    fail<ModelError>("one branch has {} outputs and the other {}", count, branches[1]->outputs().size());
+  }
+  return node.builder.add_control("If", {node.required_input(0)}, std::move(branches), {{"scalar_condition", 1}}, count)
+      .outputs();
+}
+
+Values adapt_loop(SourceNode& node) {
+  const SourceGraph graph = node.take_graph("body");
+  node.inputs.resize(std::max<size_t>(node.inputs.size(), 2));
+  if (graph.outputs.size() + 1 < node.inputs.size()) {
+    fail<ModelError>("its body has {} outputs, too few for the condition and {} carried values", graph.outputs.size(),
+                     node.inputs.size() - 2);
+  }
+  return add_with_body(node.builder, "Loop", node.inputs, graph.body, {}, graph.outputs.size() - 1);
+}
+
+Values adapt_scan(SourceNode& node) {
+  return add_scan(node.builder, node.inputs, node.take_graph("body"), node.attributes);
+}
+
+// Scans one item of a batch. With a length, its sequences are cut to that, and its outputs padded again with zeros.
+Values scan_batch_item(Builder& builder, Values inputs, Value* length, size_t states, const SourceGraph& body,
+                       const Attributes& attributes) {
+  if (length == nullptr) return add_scan(builder, inputs, body, attributes);
+  Value* zero = builder.integers({0});
+  Value* end = builder.add("Unsqueeze", {length, zero});
+  Value* skipped = builder.add("Sub", {builder.size_of_axis(inputs.back(), 0), end});
+  Value* pads = builder.add("Concat", {zero, skipped}, {{"axis", 0}});
+  for (Value*& sequence : std::span(inputs).subspan(states)) sequence = builder.add("Slice", {sequence, zero, end});
+  Values outputs = add_scan(builder, inputs, body, attributes);
+  for (Value*& stacked : std::span(outputs).subspan(states))
+    stacked = builder.add("Pad", {stacked, pads, nullptr, zero});
+  return outputs;
+}
+
+// In opset 8 every operand has a leading batch axis, so it is a scan over the batch of a scan over the sequence.
+Values adapt_batched_scan(SourceNode& node) {
+  const SourceGraph body = node.take_graph("body");
+  const size_t count = std::max<size_t>(node.inputs.size(), 1) - 1;
+  const int64_t sequences = node.attributes.integer("num_scan_inputs");
+  if (sequences < 1 || sequences > count || body.outputs.size() < count - sequences) {
+    fail<ModelError>("its body of {} outputs does not fit {} inputs, of which {} are scanned", body.outputs.size(),
+                     count, sequences);
+  }
+  if (auto directions = node.take_integers("directions")) node.attributes.set({"scan_input_directions", *directions});
+  Values batched;
+  for (size_t index = 1; index <= count; ++index) batched.push_back(node.required_input(index));
+  if (node.input(0) != nullptr) batched.push_back(node.input(0));
+  const auto item = [&](Builder& builder, Values inputs) {
+    Value* length = inputs.size() > count ? inputs.back() : nullptr;
+    inputs.resize(count);
+    return scan_batch_item(builder, inputs, length, count - sequences, body, node.attributes);
+  };
+  return add_with_body(node.builder, "Scan", batched, item, {{"num_scan_inputs", batched.size()}}, body.outputs.size());
+}
+
+}  // namespace
+
+void add_control_adapters(AdapterTable& table) {
+  table.push_back({"If", adapt_if});
+  table.push_back({"Loop", adapt_loop});
+  table.push_back({"Scan", adapt_batched_scan, 9});
+  table.push_back({"Scan", adapt_scan});
+}
+
+}  // namespace treadle::onnx

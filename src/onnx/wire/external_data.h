@@ -1,0 +1,33 @@
+// The files beside a model that hold its tensors' data.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace treadle::onnx {
+
+// A tensor's `external_data` entries; an absent one is empty.
+struct ExternalReference {
+  std::string_view location;
+  std::string_view offset;
+  std::string_view length;
+};
+
+class ExternalData {
+ public:
+  explicit ExternalData(std::optional<std::filesystem::path> model_path) : model_path_(std::move(model_path)) {}
+
+  // Maps each file once. A reference with no length has `default_length` bytes.
+  SharedBytes read(const ExternalReference& reference, size_t default_length);
+
+ private:
+  std::optional<std::filesystem::path> model_path_;
+  std::map<std::string_view, SharedBytes> files_;
+};
+
+}  // namespace treadle::onnx
