@@ -1,0 +1,229 @@
+// RNN, GRU and LSTM: one loop over time around three kinds of cell.
+#include <array>
+#include <limits>
+#include <numeric>
+
+#include "ops/definition.h"
+#include "ops/neural/choice.h"
+#include "ops/neural/gate_activation.h"
+#include "ops/neural/operators.h"
+#include "ops/neural/shape_checks.h"
+
+namespace treadle {
+namespace {
+
+enum class Direction : uint8_t { forward, reverse, bidirectional };
+
+Direction direction_of(const Attributes& attributes) {
+  return choice_of<Direction>(attributes, "direction", {"forward", "reverse", "bidirectional"});
+}
+
+// The weights of one direction, and the state of one sequence. Rows of the weights go gate by gate.
+struct Cell {
+  int64_t width;
+  int64_t hidden_size;
+  const double* input_weights;
+  const double* state_weights;
+  const double* input_bias;
+  const double* state_bias;
+  const double* peepholes;
+  const GateActivation* activations;
+  double clip;
+  // `linear_before_reset` of a GRU, or `input_forget` of an LSTM.
+  bool is_variant;
+  const double* input = nullptr;
+  std::vector<double> hidden = {};
+  double* memory = nullptr;
+
+  double from_input(int64_t gate, int64_t unit) const {
+    const int64_t row = gate * hidden_size + unit;
+    return std::inner_product(input, input + width, input_weights + row * width, input_bias[row]);
+  }
+  double from_state(int64_t gate, int64_t unit, const std::vector<double>& state) const {
+    const int64_t row = gate * hidden_size + unit;
+    return std::inner_product(state.begin(), state.end(), state_weights + row * hidden_size, state_bias[row]);
+  }
+  double sum(int64_t gate, int64_t unit) const { return from_input(gate, unit) + from_state(gate, unit, hidden); }
+  double activate(int function, double x) const { return activations[function](std::clamp(x, -clip, clip)); }
+};
+
+void step_rnn(const Cell& cell, double* next) {
+  for (int64_t unit = 0; unit < cell.hidden_size; ++unit) next[unit] = cell.activate(0, cell.sum(0, unit));
+}
+
+// The gates are update, reset and candidate.
+void step_gru(const Cell& cell, double* next) {
+  std::vector<double> reset(cell.hidden_size);
+  std::vector<double> reset_state(cell.hidden_size);
+  for (int64_t unit = 0; unit < cell.hidden_size; ++unit) {
+    reset[unit] = cell.activate(0, cell.sum(1, unit));
+    reset_state[unit] = reset[unit] * cell.hidden[unit];
+  }
+  for (int64_t unit = 0; unit < cell.hidden_size; ++unit) {
+    const double update = cell.activate(0, cell.sum(0, unit));
+    const double recalled =
+        cell.is_variant ? reset[unit] * cell.from_state(2, unit, cell.hidden) : cell.from_state(2, unit, reset_state);
+    next[unit] = (1 - update) * cell.activate(1, cell.from_input(2, unit) + recalled) + update * cell.hidden[unit];
+  }
+}
+
+// The gates are input, output, forget and candidate.
+void step_lstm(const Cell& cell, double* next) {
+  for (int64_t unit = 0; unit < cell.hidden_size; ++unit) {
+    double& memory = cell.memory[unit];
+    const auto gate = [&](int64_t index) {
+      const double seen = cell.peepholes != nullptr ? cell.peepholes[index * cell.hidden_size + unit] * memory : 0;
+      return cell.activate(0, cell.sum(index, unit) + seen);
+    };
+    const double input = gate(0);
+    const double forget = cell.is_variant ? 1 - input : gate(2);
+    memory = forget * memory + input * cell.activate(1, cell.sum(3, unit));
+    next[unit] = gate(1) * cell.activations[2](memory);
+  }
+}
+
+struct CellKind {
+  int64_t gates;
+  std::span<const std::string_view> default_activations;
+  std::string_view variant_attribute;
+  void (*step)(const Cell& cell, double* next);
+};
+
+constexpr std::array<std::string_view, 3> usual_activations{"Sigmoid", "Tanh", "Tanh"};
+constexpr CellKind rnn_cell{1, std::span(usual_activations).last(1), {}, step_rnn};
+constexpr CellKind gru_cell{3, std::span(usual_activations).first(2), "linear_before_reset", step_gru};
+constexpr CellKind lstm_cell{4, usual_activations, "input_forget", step_lstm};
+
+Dim hidden_size_of(Inference& op) {
+  if (op.attributes().has("hidden_size")) return require_positive(op, "hidden_size");
+  return op.input(2).has_rank ? require_rank(op, 2, 3)[2] : op.unknown_dim();
+}
+
+void infer_recurrent(Inference& op, const CellKind& kind) {
+  const Attributes& attributes = op.attributes();
+  const int64_t directions = direction_of(attributes) == Direction::bidirectional ? 2 : 1;
+  if (!op.is_running()) gate_activations(attributes, kind.default_activations, directions);
+  op.require(!attributes.has("clip") || attributes.real("clip") > 0, "clip must be positive");
+  const bool is_batch_first = attributes.flag("layout");
+  const bool can_check = all_ranks_known(op);
+  const Dims x = can_check ? require_rank(op, 0, 3) : op.unknown_dims(3);
+  const Dim steps = x[is_batch_first ? 1 : 0];
+  const Dim batch = x[is_batch_first ? 0 : 1];
+  const Dim hidden = hidden_size_of(op);
+  const Dims state = is_batch_first ? Dims{batch, directions, hidden} : Dims{directions, batch, hidden};
+  if (can_check) {
+    require_shape(op, 1, {directions, kind.gates * hidden, x[2]});
+    require_shape(op, 2, {directions, kind.gates * hidden, hidden});
+    require_shape(op, 3, {directions, 2 * kind.gates * hidden});
+    require_shape(op, 4, {batch});
+    require_shape(op, 5, state);
+    require_shape(op, 6, state);
+    require_shape(op, 7, {directions, 3 * hidden});
+  }
+  op.set_output(0, is_batch_first ? Dims{batch, steps, directions, hidden} : Dims{steps, directions, batch, hidden});
+  op.set_output(1, state);
+  op.set_output(2, state);
+}
+
+std::vector<double> read_or_zeros(const TensorView& tensor, int64_t count) {
+  return tensor ? read_as<double>(tensor) : std::vector<double>(count);
+}
+
+int64_t sequence_length(const TensorView& lengths, int64_t sequence, int64_t steps) {
+  const int64_t length = lengths ? lengths.as<int32_t>()[sequence] : steps;
+  if (length < 0 || length > steps) fail<KernelError>("sequence_lens holds {}, but X has {} steps", length, steps);
+  return length;
+}
+
+void run_recurrent(Launch& op, const CellKind& kind) {
+  const Attributes& attributes = op.attributes();
+  const bool is_batch_first = attributes.flag("layout");
+  const int64_t steps = op.input(0).dim(is_batch_first ? 1 : 0);
+  const int64_t batch = op.input(0).dim(is_batch_first ? 0 : 1);
+  const int64_t width = op.input(0).dim(2);
+  const int64_t directions = op.input(2).dim(0);
+  const int64_t size = op.input(2).dim(2);
+  const int64_t rows = kind.gates * size;
+  const auto activations = gate_activations(attributes, kind.default_activations, directions);
+  const auto x = read_as<double>(op.input(0));
+  const auto input_weights = read_as<double>(op.input(1));
+  const auto state_weights = read_as<double>(op.input(2));
+  const auto bias = read_or_zeros(op.input(3), directions * 2 * rows);
+  const auto peepholes = read_or_zeros(op.input(7), 0);
+  auto hidden = read_or_zeros(op.input(5), directions * batch * size);
+  auto memory = read_or_zeros(op.input(6), directions * batch * size);
+  std::vector<double> y(steps * directions * batch * size);
+
+  for (int64_t direction = 0; direction < directions; ++direction) {
+    const bool is_reversed = direction == 1 || direction_of(attributes) == Direction::reverse;
+    Cell cell{
+        .width = width,
+        .hidden_size = size,
+        .input_weights = input_weights.data() + direction * rows * width,
+        .state_weights = state_weights.data() + direction * rows * size,
+        .input_bias = bias.data() + direction * 2 * rows,
+        .state_bias = bias.data() + (direction * 2 + 1) * rows,
+        .peepholes = peepholes.empty() ? nullptr : peepholes.data() + direction * 3 * size,
+        .activations = activations.data() + direction * kind.default_activations.size(),
+        .clip = attributes.has("clip") ? attributes.real("clip") : std::numeric_limits<double>::infinity(),
+        .is_variant = !kind.variant_attribute.empty() && attributes.flag(kind.variant_attribute),
+    };
+    for (int64_t sequence = 0; sequence < batch; ++sequence) {
+      const int64_t state = (is_batch_first ? sequence * directions + direction : direction * batch + sequence) * size;
+      const int64_t length = sequence_length(op.input(4), sequence, steps);
+      cell.memory = memory.data() + state;
+      cell.hidden.assign(hidden.data() + state, hidden.data() + state + size);
+      for (int64_t count = 0; count < length; ++count) {
+        const int64_t step = is_reversed ? length - 1 - count : count;
+        const int64_t token = is_batch_first ? sequence * steps + step : step * batch + sequence;
+        double* next = y.data() + (is_batch_first ? (token * directions + direction) * size
+                                                  : step * directions * batch * size + state);
+        cell.input = x.data() + token * width;
+        kind.step(cell, next);
+        cell.hidden.assign(next, next + size);
+      }
+      std::copy(cell.hidden.begin(), cell.hidden.end(), hidden.data() + state);
+    }
+  }
+  if (op.output(0)) write_from(y, op.output(0));
+  if (op.output(1)) write_from(hidden, op.output(1));
+  if (op.output(2)) write_from(memory, op.output(2));
+}
+
+OpDefinition recurrent_layer(std::string name, const CellKind& kind) {
+  const auto real = [](std::string_view slot) { return required(slot, dtypes::floats, 'T'); };
+  const auto optional_real = [](std::string_view slot) { return optional(slot, dtypes::floats, 'T'); };
+  OpDefinition definition{
+      .name = std::move(name),
+      .inputs = {real("X"), real("W"), real("R"), optional_real("B"), optional("sequence_lens", DType::int32),
+                 optional_real("initial_h")},
+      .outputs = {optional_real("Y"), optional_real("Y_h")},
+      .attributes = {optional_attribute("activation_alpha", AttributeKind::reals),
+                     optional_attribute("activation_beta", AttributeKind::reals),
+                     optional_attribute("activations", AttributeKind::texts),
+                     optional_attribute("clip", AttributeKind::real),
+                     optional_attribute("hidden_size", AttributeKind::integer),
+                     {"direction", "forward"},
+                     {"layout", 0}},
+      .infer = [&kind](Inference& op) { infer_recurrent(op, kind); },
+      .reference = [&kind](Launch& op) { run_recurrent(op, kind); },
+      .accepts_unknown_rank = true,
+      .is_heavy = true,
+  };
+  if (!kind.variant_attribute.empty()) definition.attributes.emplace_back(kind.variant_attribute, 0);
+  return definition;
+}
+
+}  // namespace
+
+void add_recurrent_layers(Registry& registry) {
+  registry.add_operator(recurrent_layer("RNN", rnn_cell));
+  registry.add_operator(recurrent_layer("GRU", gru_cell));
+  OpDefinition lstm = recurrent_layer("LSTM", lstm_cell);
+  lstm.inputs.push_back(optional("initial_c", dtypes::floats, 'T'));
+  lstm.inputs.push_back(optional("P", dtypes::floats, 'T'));
+  lstm.outputs.push_back(optional("Y_c", dtypes::floats, 'T'));
+  registry.add_operator(std::move(lstm));
+}
+
+}  // namespace treadle

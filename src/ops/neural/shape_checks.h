@@ -1,0 +1,24 @@
+// Checks that the rules of many neural operators make. Their messages use the names of the input slots.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "treadle/extend/inference.h"
+
+namespace treadle {
+
+bool all_ranks_known(const Inference& op);
+
+// These give the input's shape.
+const Dims& require_rank(const Inference& op, size_t input, int64_t rank);
+const Dims& require_rank_at_least(const Inference& op, size_t input, int64_t rank);
+
+// These pass an input that is absent.
+void require_shape(Inference& op, size_t input, const Dims& shape);
+void require_size(Inference& op, size_t input, Dim size);
+
+// Gives the value of an integer attribute.
+int64_t require_positive(const Inference& op, std::string_view attribute);
+
+}  // namespace treadle

@@ -1,0 +1,1 @@
+"""Popular models, exported as their users export them, and compared with ONNX Runtime."""
