@@ -1,0 +1,90 @@
+"""ONNX's own backend suite, through `treadle.backend`. Pick cases with `-k`, as in `-k "softmax and symbolic"`."""
+
+import pickle
+import tempfile
+from pathlib import Path
+
+import onnx
+import pytest
+from expected_failures import reason_to_fail
+from onnx import numpy_helper
+from onnx_cases import assert_matches, node_cases, read_stored_case, stored_case_folders
+
+from treadle import backend
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def run_optimized(model, inputs):
+    return backend.prepare(model).run(inputs)
+
+
+def run_unoptimized(model, inputs):
+    return backend.prepare(model, optimize=False).run(inputs)
+
+
+def run_reloaded(model, inputs):
+    """A model is pickled as the bytes of its file, and unpickled by `load`."""
+    return backend.TreadleRep(pickle.loads(pickle.dumps(backend.prepare(model).model))).run(inputs)
+
+
+def run_symbolic(model, inputs):
+    for position, value in enumerate(model.graph.input):
+        for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
+            dimension.dim_param = f"size_{position}_{axis}"
+    return run_optimized(model, inputs)
+
+
+def run_with_constants(model, inputs):
+    fed = {}
+    for position, (value, data) in enumerate(zip(model.graph.input, inputs, strict=False)):
+        if position > 0 and value.type.HasField("tensor_type"):
+            model.graph.initializer.append(numpy_helper.from_array(data, value.name))
+        else:
+            fed[value.name] = data
+    return run_optimized(model, fed)
+
+
+RUNS = {
+    "optimized": run_optimized,
+    "unoptimized": run_unoptimized,
+    "reloaded": run_reloaded,
+    "symbolic": run_symbolic,
+    "constants": run_with_constants,
+}
+
+
+def marks_for(name):
+    reason = reason_to_fail(name)
+    return [pytest.mark.xfail(reason=reason, run=False)] if reason else []
+
+
+def pytest_generate_tests(metafunc):
+    if "case" not in metafunc.fixturenames:
+        return
+    cache = getattr(metafunc.config, "cache", None)
+    with tempfile.TemporaryDirectory() as fallback:
+        cases = node_cases(cache.mkdir("onnx_node_cases") if cache else Path(fallback))
+    parameters = [
+        pytest.param(case, run, id=f"{case.name.removeprefix('test_')}-{way}", marks=marks_for(case.name))
+        for case in cases
+        for way, run in RUNS.items()
+        if (way == "optimized" or not reason_to_fail(case.name)) and (way != "constants" or len(case.inputs) > 1)
+    ]
+    metafunc.parametrize(("case", "run"), parameters)
+
+
+def check(case, run):
+    assert_matches(run(onnx.ModelProto.FromString(case.model), case.inputs), case.outputs, case)
+
+
+def test_node(case, run):
+    check(case, run)
+
+
+@pytest.mark.parametrize("run", [run_optimized, run_unoptimized], ids=["optimized", "unoptimized"])
+@pytest.mark.parametrize(
+    "folder", [pytest.param(folder, id=folder.name, marks=marks_for(folder.name)) for folder in stored_case_folders()]
+)
+def test_stored_model(folder, run):
+    check(read_stored_case(folder), run)
