@@ -1,0 +1,173 @@
+// Cuts a product into blocks that stay in the second-level cache.
+#include "engines/cpu/products/gemm.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engines/cpu/products/block.h"
+#include "engines/cpu/products/part.h"
+#include "engines/cpu/products/transpose.h"
+
+namespace treadle::cpu {
+namespace {
+
+// A block of weights, the next one that is being fetched, and a block of rows share a cache of 1 MB.
+constexpr int64_t most_block_depth = 512;
+constexpr int64_t row_block_floats = 80 << 10;
+constexpr int64_t most_block_rows = 64 * tile_rows;
+// Weights up to this size stay in the cache while the rows pass by, in small blocks.
+constexpr int64_t resident_weight_floats = 80 << 10;
+constexpr int64_t passing_block_rows = 8 * tile_rows;
+
+// The stretch of the sum that one pass over the output adds: some whole runs, or a part of one.
+struct Slice {
+  std::span<const Run> runs;
+  int64_t start;
+  int64_t length;
+};
+
+class BlockedProduct {
+ public:
+  BlockedProduct(InstructionSet set, const Product& product)
+      : product_(product),
+        kernel_(block_kernel(set)),
+        column_blocks_(divide_up(product.columns, block_columns)),
+        is_resident_(packed_size(product.depth(), product.columns) <= resident_weight_floats) {
+    if (product.depth() <= most_block_depth) return;
+    cuts_per_run_ = divide_up(product.run_length, most_block_depth);
+    run_groups_ = divide_up(std::ssize(product.runs), std::max<int64_t>(most_block_depth / product.run_length, 1));
+  }
+
+  void run(const Threads& threads) const {
+    const int64_t rows = product_.rows();
+    // Few rows take as long as reading the weights does.
+    const int64_t work = std::max(rows, tile_rows) * packed_size(product_.depth(), product_.columns);
+    if (work < least_piece_work && rows <= most_block_rows) return compute_rows(0, rows, {0, column_blocks_});
+    const int64_t workers = std::clamp<int64_t>(work / least_piece_work, 1, threads.count());
+    const int64_t tiles = divide_up(rows, tile_rows);
+    int64_t row_blocks = divide_up(rows, block_rows());
+    // Each thread reads all of one operand, so the larger one is what they share out.
+    const bool shares_columns = rows < product_.columns && column_blocks_ >= workers;
+    const int64_t column_shares = shares_columns ? workers : 1;
+    if (!shares_columns) row_blocks = std::min(round_up(row_blocks, workers), tiles);
+    const int64_t wanted_pieces = workers > 1 ? 4 * workers : 1;
+    const int64_t groups =
+        std::min(divide_up(wanted_pieces, row_blocks * column_shares), column_blocks_ / column_shares);
+    const auto compute_piece = [&](int64_t piece, int /*thread*/) {
+      const Part own_tiles = Part::of(tiles, row_blocks, piece / groups % row_blocks);
+      const int64_t group = piece / (groups * row_blocks) * groups + piece % groups;
+      const int64_t first_row = own_tiles.begin * tile_rows;
+      compute_rows(first_row, std::min(own_tiles.end * tile_rows, rows) - first_row,
+                   Part::of(column_blocks_, column_shares * groups, group));
+    };
+    (workers > 1 ? threads : Threads(1)).run(column_shares * row_blocks * groups, compute_piece);
+  }
+
+ private:
+  int64_t slice_count() const { return run_groups_ * cuts_per_run_; }
+
+  Slice slice(int64_t index) const {
+    if (slice_count() == 1) return {product_.runs, 0, product_.run_length};
+    const Part runs = Part::of(std::ssize(product_.runs), run_groups_, index / cuts_per_run_);
+    const Part cut = Part::of(product_.run_length, cuts_per_run_, index % cuts_per_run_);
+    return {product_.runs.subspan(runs.begin, runs.size()), cut.begin, cut.size()};
+  }
+
+  int64_t block_rows() const {
+    if (is_resident_) return passing_block_rows;
+    const int64_t rows = row_block_floats / divide_up(product_.depth(), slice_count());
+    return std::min(round_up(rows, tile_rows), most_block_rows);
+  }
+
+  // In floats from the start of the weights.
+  int64_t first_weight(const Slice& slice, int64_t block) const {
+    const int64_t first_row = slice.start + (slice.runs.empty() ? 0 : slice.runs.front().weight_row);
+    return block * block_panels * product_.panel_stride + first_row * panel_width;
+  }
+
+  void locate_rows(int64_t first, int64_t count, int64_t* input_offsets, int64_t* output_offsets) const {
+    const RowAxis& inner = product_.row_axes.back();
+    for (int64_t row = 0; row < count;) {
+      int64_t input = 0;
+      int64_t output = 0;
+      int64_t rest = first + row;
+      for (auto axis = product_.row_axes.rbegin(); rest > 0; rest /= axis->count, ++axis) {
+        input += rest % axis->count * axis->input_stride;
+        output += rest % axis->count * axis->output_stride;
+      }
+      const int64_t end = std::min(count, row + inner.count - (first + row) % inner.count);
+      for (; row < end; ++row, input += inner.input_stride, output += inner.output_stride) {
+        input_offsets[row] = input;
+        output_offsets[row] = output;
+      }
+    }
+  }
+
+  void compute_rows(int64_t first_row, int64_t rows, Part blocks) const {
+    std::array<int64_t, most_block_rows> input_offsets;
+    std::array<int64_t, most_block_rows> output_offsets;
+    locate_rows(first_row, rows, input_offsets.data(), output_offsets.data());
+    const bool has_more_rows = first_row + rows < product_.rows() && blocks.end == column_blocks_;
+    for (int64_t index = 0; index < slice_count(); ++index) {
+      const Slice part = slice(index);
+      const bool is_last = index + 1 == slice_count();
+      const float* bias = index == 0 ? product_.bias : nullptr;
+      const float* residual = index == 0 ? product_.residual : product_.output;
+      const int64_t after_blocks = is_last ? first_weight(slice(0), has_more_rows ? 0 : blocks.end)
+                                           : first_weight(slice(index + 1), blocks.begin);
+      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+        const int64_t column = block * block_columns;
+        const int64_t weights = block * block_panels * product_.panel_stride + part.start * panel_width;
+        kernel_({.input = product_.input + part.start,
+                 .weights = product_.weights + weights,
+                 .bias = bias != nullptr ? bias + column : nullptr,
+                 .residual = residual != nullptr ? residual + column : nullptr,
+                 .output = product_.output + column,
+                 .input_offsets = input_offsets.data(),
+                 .output_offsets = output_offsets.data(),
+                 .rows = static_cast<int>(rows),
+                 .columns = static_cast<int>(std::min(block_columns, product_.columns - column)),
+                 .runs = part.runs,
+                 .run_length = part.length,
+                 .panel_stride = product_.panel_stride,
+                 .activation = is_last ? product_.activation : Activation{},
+                 .next_weights = (block + 1 < blocks.end ? first_weight(part, block + 1) : after_blocks) - weights});
+      }
+    }
+  }
+
+  const Product& product_;
+  BlockKernel kernel_;
+  int64_t column_blocks_;
+  bool is_resident_;
+  int64_t run_groups_ = 1;
+  int64_t cuts_per_run_ = 1;
+};
+
+}  // namespace
+
+void multiply(InstructionSet set, const Product& product, const Threads& threads) {
+  if (product.rows() > 0 && product.columns > 0) BlockedProduct(set, product).run(threads);
+}
+
+void pack_panels(InstructionSet set, const float* matrix, int64_t depth, int64_t columns, int64_t depth_stride,
+                 int64_t column_stride, float* panels) {
+  for (int64_t column = 0; column < columns; column += panel_width, panels += depth * panel_width) {
+    const int64_t width = std::min(panel_width, columns - column);
+    const float* source = matrix + column * column_stride;
+    if (width < panel_width) std::fill_n(panels, depth * panel_width, 0.0F);
+    if (depth_stride == 1) {
+      transpose_floats(set, source, width, depth, column_stride, panels, panel_width);
+    } else if (column_stride == 1 && width == panel_width) {
+      for (int64_t k = 0; k < depth; ++k) {
+        std::memcpy(panels + k * panel_width, source + k * depth_stride, panel_width * sizeof(float));
+      }
+    } else {
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t n = 0; n < width; ++n) panels[k * panel_width + n] = source[k * depth_stride + n * column_stride];
+      }
+    }
+  }
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,43 @@
+#include "engines/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/products/simd/activate.cc"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/products/simd/activate-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+
+void activate_rows(const Activation& activation, float* data, std::span<const int64_t> offsets, int64_t columns) {
+  const Floats d;
+  const auto apply = [=](auto function) HWY_ATTR {
+    for (const int64_t offset : offsets) {
+      float* at = data + offset;
+      int64_t left = columns;
+      for (; left >= float_lanes; left -= float_lanes, at += float_lanes) hn::StoreU(function(hn::LoadU(d, at)), d, at);
+      if (left > 0) store_partial(function(load_partial(d, at, left)), d, at, left);
+    }
+  };
+  const Vector alpha = hn::Set(d, activation.alpha);
+  const Vector beta = hn::Set(d, activation.beta);
+  const auto hard_sigmoid = [=](Vector x)
+                                HWY_ATTR { return at_most(relu(d, hn::MulAdd(x, alpha, beta)), hn::Set(d, 1.0F)); };
+  using Kind = Activation::Kind;
+  switch (activation.kind) {
+    case Kind::none:
+    case Kind::clip: return;
+    case Kind::leaky_relu:
+      return apply([=](Vector x) HWY_ATTR { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, alpha), x); });
+    case Kind::hard_sigmoid: return apply(hard_sigmoid);
+    case Kind::hard_swish: return apply([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x)); });
+    case Kind::sigmoid: return apply([=](Vector x) HWY_ATTR { return sigmoid(d, x); });
+    case Kind::silu: return apply([=](Vector x) HWY_ATTR { return silu(d, x); });
+    case Kind::tanh: return apply([=](Vector x) HWY_ATTR { return tanh(d, x); });
+    case Kind::gelu: return apply([=](Vector x) HWY_ATTR { return gelu(d, x); });
+    case Kind::gelu_tanh: return apply([=](Vector x) HWY_ATTR { return gelu_tanh(d, x); });
+  }
+}
+
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
