@@ -2,6 +2,11 @@
 
 namespace treadle {
 
-std::vector<Registry::Pass> fusion_passes() { return {}; }
+std::vector<Registry::Pass> fusion_passes() {
+  return {{"fuse_normalization", fuse_normalization},
+          {"fuse_activation", fuse_activation},
+          {"fuse_attention", fuse_attention},
+          {"fold_batch_norm", fold_batch_norm}};
+}
 
 }  // namespace treadle

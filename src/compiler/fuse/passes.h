@@ -10,4 +10,11 @@ namespace treadle {
 // In the order in which they run, on a graph that is already folded. Each sees one graph, without its subgraphs.
 std::vector<Registry::Pass> fusion_passes();
 
+// Each says whether it changed the graph. They leave all but float32 alone: in narrower types, where each step rounds
+// is part of what the model means.
+bool fuse_normalization(Graph& graph);
+bool fuse_activation(Graph& graph);
+bool fuse_attention(Graph& graph);
+bool fold_batch_norm(Graph& graph);
+
 }  // namespace treadle
