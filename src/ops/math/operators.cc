@@ -1,7 +1,20 @@
 #include "ops/operators.h"
 
+#include "ops/math/definitions.h"
+
 namespace treadle {
 
-void add_math_operators(Registry& /*registry*/) {}
+void add_math_operators(Registry& registry) {
+  add_activations(registry);
+  add_arithmetic(registry);
+  add_bitwise(registry);
+  add_casts(registry);
+  add_cumulatives(registry);
+  add_division(registry);
+  add_elementary_functions(registry);
+  add_logic(registry);
+  add_rankings(registry);
+  add_reductions(registry);
+}
 
 }  // namespace treadle

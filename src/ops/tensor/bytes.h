@@ -1,0 +1,51 @@
+// Moving and filling elements by their size alone.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/tensor/arguments.h"
+#include "treadle/extend/tensor_view.h"
+
+namespace treadle {
+
+inline std::byte* element_address(const TensorView& tensor, int64_t index) {
+  return tensor.as<std::byte>() + index * static_cast<int64_t>(size_of(tensor.dtype));
+}
+
+// Copies `count` elements between tensors of one type.
+inline void copy_run(const TensorView& source, int64_t from, const TensorView& target, int64_t to, int64_t count) {
+  std::copy_n(element_address(source, from), count * size_of(source.dtype), element_address(target, to));
+}
+
+inline void copy_all(const TensorView& source, const TensorView& target) {
+  copy_run(source, 0, target, 0, source.size());
+}
+
+// Copies what lies at these positions along an axis. They are counted from the front, and in range.
+inline void take_positions(const TensorView& source, const AroundAxis& around, std::span<const int64_t> positions,
+                           const TensorView& target) {
+  int64_t written = 0;
+  for (int64_t row = 0; row < around.outer; ++row) {
+    for (const int64_t position : positions) {
+      copy_run(source, (row * around.length + position) * around.inner, target, written, around.inner);
+      written += around.inner;
+    }
+  }
+}
+
+// Zero bytes are a zero, false or an empty string.
+inline void clear_run(const TensorView& target, int64_t first, int64_t count) {
+  std::fill_n(element_address(target, first), count * size_of(target.dtype), std::byte{0});
+}
+
+// Repeats the first element of `value`, or zero if that is absent.
+inline void fill_with(const TensorView& value, const TensorView& target) {
+  const int64_t count = target.size();
+  if (!value || count == 0) return clear_run(target, 0, count);
+  copy_run(value, 0, target, 0, 1);
+  for (int64_t done = 1; done < count; done *= 2) copy_run(target, 0, target, done, std::min(done, count - done));
+}
+
+}  // namespace treadle

@@ -1,0 +1,70 @@
+#include "ops/tensor/index_offsets.h"
+
+#include "base/strided_copy.h"
+#include "ops/tensor/arguments.h"
+
+namespace treadle {
+
+void check_element_indices(Inference& op) {
+  const Type& data = op.input(0);
+  const Type& indices = op.input(1);
+  constexpr std::string_view message = "indices of shape {} do not fit data of shape {}";
+  op.require(indices.rank() == data.rank(), message, indices.shape, data.shape);
+  const int64_t axis = op.axis(op.attributes().integer("axis"), data.rank());
+  for (int64_t other = 0; other < data.rank(); ++other) {
+    if (other != axis) op.require_at_most(indices.dim(other), data.dim(other), message, indices.shape, data.shape);
+  }
+}
+
+AddressedRuns address_elements(const TensorView& data, const TensorView& indices, int64_t axis) {
+  Shape strides = row_major_strides(data.shape);
+  const int64_t axis_stride = std::exchange(strides[from_front(axis, data.rank())], 0);
+  AddressedRuns runs{.offsets = read_as<int64_t>(indices)};
+  Shape position(strides.size(), 0);
+  int64_t base = 0;
+  for (int64_t& offset : runs.offsets) {
+    offset = base + checked_index(offset, data.dim(axis)) * axis_stride;
+    for (int64_t moved = data.rank(); moved-- > 0;) {
+      base += strides[moved];
+      if (++position[moved] < indices.dim(moved)) break;
+      base -= strides[moved] * std::exchange(position[moved], 0);
+    }
+  }
+  return runs;
+}
+
+std::optional<Dims> addressed_shape(Inference& op, int64_t batch_rank) {
+  const Type& data = op.input(0);
+  const Type& indices = op.input(1);
+  constexpr std::string_view message = "indices of shape {} do not fit data of shape {} with {} batch axes";
+  op.require(batch_rank >= 0 && batch_rank < std::min(data.rank(), indices.rank()), message, indices.shape, data.shape,
+             batch_rank);
+  const Dim coordinates = indices.dim(-1);
+  if (!coordinates.is_constant()) return std::nullopt;
+  op.require(coordinates.value() <= data.rank() - batch_rank, message, indices.shape, data.shape, batch_rank);
+  Dims shape(indices.shape.begin(), indices.shape.end() - 1);
+  for (int64_t axis = 0; axis < batch_rank; ++axis) {
+    shape[axis] = op.require_equal(shape[axis], data.dim(axis), message, indices.shape, data.shape, batch_rank);
+  }
+  shape.append(std::span(data.shape).subspan(batch_rank + coordinates.value()));
+  return shape;
+}
+
+AddressedRuns address_tuples(const TensorView& data, const TensorView& indices, int64_t batch_rank) {
+  const std::vector<int64_t> coordinates = read_as<int64_t>(indices);
+  const int64_t width = indices.dim(-1);
+  const int64_t tuples_per_batch = indices.size(batch_rank, indices.rank() - 1);
+  AddressedRuns runs{.offsets = std::vector<int64_t>(indices.size(0, indices.rank() - 1)),
+                     .length = data.size(batch_rank + width, data.rank())};
+  for (int64_t tuple = 0; tuple < std::ssize(runs.offsets); ++tuple) {
+    int64_t run = tuple / tuples_per_batch;
+    for (int64_t axis = 0; axis < width; ++axis) {
+      const int64_t size = data.dim(batch_rank + axis);
+      run = run * size + checked_index(coordinates[tuple * width + axis], size);
+    }
+    runs.offsets[tuple] = run * runs.length;
+  }
+  return runs;
+}
+
+}  // namespace treadle
