@@ -1,0 +1,33 @@
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module NumPy)
+treadle_require("${Python_Development.Module_FOUND}" python3-dev)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND OR NOT Python_NumPy_FOUND)
+  message(FATAL_ERROR "The Python extension needs nanobind and NumPy: ${Python_EXECUTABLE} -m pip install nanobind numpy")
+endif()
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/treadle)
+
+nanobind_add_module(treadle_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS)
+treadle_add_sources(treadle_python ${CMAKE_CURRENT_SOURCE_DIR}/native)
+target_link_libraries(treadle_python PRIVATE treadle)
+target_include_directories(treadle_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+set_target_properties(treadle_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
+# One unit compiles in a third of the time.
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# With links to the sources beside the extension, the build folder holds a package that can be imported.
+file(MAKE_DIRECTORY ${package})
+file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/treadle treadle/[a-z]* treadle/_*.py*)
+foreach(name ${package_files})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/treadle/${name} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  set_target_properties(treadle_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+  install(TARGETS treadle_python LIBRARY DESTINATION treadle COMPONENT python)
+  install(TARGETS treadle LIBRARY DESTINATION treadle/lib COMPONENT python)
+  install(TARGETS treadle_cli RUNTIME DESTINATION treadle/bin COMPONENT python)
+endif()

@@ -1,0 +1,13 @@
+// The parts of the extension `treadle._core`, which the Python files of the package wrap.
+#pragma once
+
+#include "text.h"
+
+namespace treadle::python {
+
+void bind_dlpack(nb::module_& module);
+void bind_registry(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_session(nb::module_& module);
+
+}  // namespace treadle::python

@@ -1,0 +1,52 @@
+// A run as Python calls it: a dict of arrays in, and a dict of arrays out.
+#pragma once
+
+#include <vector>
+
+#include "text.h"
+#include "treadle/session.h"
+
+namespace treadle::python {
+
+// A model with its names as interned Python strings, so that a call hashes and compares no text.
+struct BoundModel {
+  explicit BoundModel(Model compiled);
+
+  Model model;
+  std::vector<nb::object> input_keys;
+  std::vector<nb::object> output_keys;
+};
+
+// The keywords of `run`, each perhaps None.
+struct CallOptions {
+  nb::handle outputs;
+  nb::handle out;
+  nb::handle timeout;
+  nb::handle trace;
+};
+
+// Runs on `session` or, if that is null, on one borrowed from the model. The GIL is released meanwhile.
+nb::object call(const BoundModel& bound, Session* session, nb::handle inputs, const CallOptions& options);
+
+// Takes the GIL, and throws the `KeyboardInterrupt` of a pending Ctrl-C.
+void check_signals();
+
+// A `treadle.ValueInfo`.
+nb::object describe(const ValueInfo& info);
+
+// Adds `run` to a class; `run` takes its object, the inputs and the `CallOptions`.
+template <class Class, class Run>
+void define_run(nb::class_<Class>& binding, Run run) {
+  binding.def(
+      "run",
+      [run](Class& self, nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle timeout, nb::handle trace) {
+        return run(self, inputs, CallOptions{outputs, out, timeout, trace});
+      },
+      nb::arg("inputs"), nb::kw_only(), nb::arg("outputs") = nb::none(), nb::arg("out") = nb::none(),
+      nb::arg("timeout") = nb::none(), nb::arg("trace") = nb::none(),
+      "Runs the model on a dict of arrays, and returns a dict of arrays that the caller owns.\n\n"
+      "`outputs` lists the names wanted, `out` maps names to arrays to write into, `timeout` is in seconds, and\n"
+      "`trace` is called with a line of text for each step.");
+}
+
+}  // namespace treadle::python

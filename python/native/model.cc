@@ -1,0 +1,111 @@
+// The bindings of models, and of compiling and loading them.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "calls.h"
+
+namespace treadle::python {
+namespace {
+
+template <class Item, class Convert>
+nb::list list_of(const std::vector<Item>& items, Convert convert) {
+  nb::list list;
+  for (const Item& item : items) list.append(convert(item));
+  return list;
+}
+
+nb::dict value_report(const ValueReport& value) {
+  nb::dict report;
+  report["name"] = value.name;
+  report["type"] = value.type;
+  report["format"] = value.format;
+  report["is_constant"] = value.is_constant;
+  return report;
+}
+
+nb::list graph_report(const std::vector<NodeReport>& nodes) {
+  return list_of(nodes, [](const NodeReport& node) {
+    nb::dict report;
+    report["op"] = node.op;
+    report["names"] = node.names;
+    report["engine"] = node.engine;
+    report["refusals"] = node.refusals;
+    report["inputs"] = list_of(node.inputs, value_report);
+    report["outputs"] = list_of(node.outputs, value_report);
+    report["subgraphs"] = list_of(node.subgraphs, graph_report);
+    return report;
+  });
+}
+
+nb::dict model_report(const BoundModel& bound) {
+  const ModelReport source = bound.model.report();
+  nb::dict report;
+  report["nodes"] = graph_report(source.nodes);
+  report["ranges"] = source.ranges;
+  report["unbounded_reason"] = source.unbounded_reason;
+  return report;
+}
+
+// Calls `make` without the GIL, on the contents of a `bytes` or on the path in a `str`.
+template <class Make>
+BoundModel make_from(nb::handle source, Make make) {
+  const auto released = [&](const auto& argument) {
+    const nb::gil_scoped_release release;
+    return make(argument);
+  };
+  if (!nb::isinstance<nb::bytes>(source))
+    return BoundModel(released(std::filesystem::path(nb::cast<std::string>(source))));
+  const auto bytes = nb::borrow<nb::bytes>(source);
+  return BoundModel(released(std::span(static_cast<const std::byte*>(bytes.data()), bytes.size())));
+}
+
+void bind_options(nb::module_& module) {
+  nb::class_<CompileOptions>(module, "CompileOptions")
+      .def("__init__",
+           [](CompileOptions* self, const std::optional<std::vector<std::string>>& engines, bool optimize,
+              bool tie_dims, const std::vector<std::string>& feedable, const std::map<std::string, std::string>& pins,
+              const Registry& registry) {
+             new (self) CompileOptions{
+                 .optimize = optimize, .tie_dims = tie_dims, .feedable = feedable, .pins = pins, .registry = registry};
+             if (engines) self->engines = *engines;
+           })
+      .def("add_range", [](CompileOptions& self, const std::string& name, std::optional<int64_t> axis, int64_t min,
+                           int64_t max) { self.ranges.push_back({name, min, max, axis}); });
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  bind_options(module);
+
+  nb::class_<BoundModel> model(module, "Model");
+  model.def("inputs", [](const BoundModel& self) { return list_of(self.model.inputs(), describe); })
+      .def("outputs", [](const BoundModel& self) { return list_of(self.model.outputs(), describe); })
+      .def("metadata", [](const BoundModel& self) { return self.model.metadata(); })
+      .def("warnings", [](const BoundModel& self) { return self.model.warnings(); })
+      .def("bytes",
+           [](const BoundModel& self) { return nb::bytes(self.model.bytes().data(), self.model.bytes().size()); })
+      .def("memory_bound", [](const BoundModel& self, int threads) { return self.model.memory_bound(threads); })
+      .def("report", model_report)
+      .def("trim", [](const BoundModel& self) { self.model.trim(); })
+      .def("save", [](const BoundModel& self, const std::string& path) {
+        const nb::gil_scoped_release released;
+        self.model.save(path);
+      });
+  define_run(model, [](const BoundModel& self, nb::handle inputs, const CallOptions& options) {
+    return call(self, nullptr, inputs, options);
+  });
+
+  module.def("compile", [](nb::handle source, const CompileOptions& options) {
+    return make_from(source, [&](const auto& onnx) { return compile(onnx, options); });
+  });
+  module.def("load", [](nb::handle source, bool mmap, bool check_weights,
+                        const std::vector<std::string>& fallback_engines, const Registry& registry) {
+    const LoadOptions options{mmap, check_weights, fallback_engines, registry};
+    return make_from(source, [&](const auto& file) { return load(file, options); });
+  });
+}
+
+}  // namespace treadle::python

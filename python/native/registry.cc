@@ -1,0 +1,26 @@
+// The registry's bindings.
+#include "treadle/registry.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "treadle/extend/operator.h"
+
+namespace treadle::python {
+
+void bind_registry(nb::module_& module) {
+  nb::class_<Registry>(module, "Registry")
+      .def(nb::init<>())
+      .def("copy", [](const Registry& registry) { return registry; })
+      .def("set_engine_options", &Registry::set_engine_options)
+      .def("engine_names", &Registry::engine_names)
+      .def("try_engine", [](const Registry& registry, const std::string& name) { registry.start_engine(name); })
+      .def("operator_names", [](const Registry& registry) {
+        std::vector<std::string> names;
+        for (const OpDefinition* definition : registry.operators()) names.push_back(definition->name);
+        return names;
+      });
+}
+
+}  // namespace treadle::python

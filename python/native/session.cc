@@ -1,0 +1,73 @@
+// The bindings of sessions and their queues.
+#include <nanobind/stl/optional.h>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "calls.h"
+
+namespace treadle::python {
+namespace {
+
+struct BoundSession {
+  BoundModel bound;
+  Session session;
+};
+
+struct BoundQueue {
+  std::shared_ptr<Queue> queue;
+};
+
+bool push_item(const BoundQueue& self, const nb::list& arrays) {
+  std::vector<Tensor> item;
+  for (const nb::handle array : arrays) {
+    const Tensor borrowed = borrow_array(array);
+    item.push_back(borrowed ? borrowed : copy_to_tensor(array));
+  }
+  const nb::gil_scoped_release released;
+  return self.queue->push(item, check_signals);
+}
+
+nb::object pop_item(const BoundQueue& self) {
+  const std::optional<std::vector<Tensor>> item = [&] {
+    const nb::gil_scoped_release released;
+    return self.queue->pop(check_signals);
+  }();
+  if (!item) return nb::none();
+  nb::list arrays;
+  for (const Tensor& tensor : *item) arrays.append(to_array(tensor));
+  return nb::tuple(arrays);
+}
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<BoundQueue>(module, "Queue")
+      .def("push", push_item)
+      .def("pop", pop_item)
+      .def("close", [](const BoundQueue& self) { self.queue->close(); })
+      .def("reset", [](const BoundQueue& self) { self.queue->reset(); })
+      .def("depth", [](const BoundQueue& self) { return self.queue->depth(); })
+      .def("size", [](const BoundQueue& self) { return self.queue->size(); });
+
+  nb::class_<BoundSession> session(module, "Session");
+  session
+      .def("__init__",
+           [](BoundSession* self, const BoundModel& bound, int threads, std::optional<size_t> memory_limit) {
+             new (self) BoundSession{bound, Session(bound.model, {threads, memory_limit})};
+           })
+      .def_prop_ro(
+          "memory_used", [](const BoundSession& self) { return self.session.memory_used(); },
+          "The bytes held now for arena and workspace.")
+      .def(
+          "trim", [](BoundSession& self) { self.session.trim(); }, "Gives the session's memory back to the system.")
+      .def(
+          "cancel", [](BoundSession& self) { self.session.cancel(); },
+          "From any thread: ends the run in progress, if there is one, with `Cancelled`.")
+      .def("_queue",
+           [](const BoundSession& self, const std::string& name) { return BoundQueue{self.session.queue(name)}; });
+  define_run(session, [](BoundSession& self, nb::handle inputs, const CallOptions& options) {
+    return call(self.bound, &self.session, inputs, options);
+  });
+}
+
+}  // namespace treadle::python

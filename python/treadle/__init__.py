@@ -1,0 +1,26 @@
+"""Compiles an ONNX model once, for every input shape in a range, and runs it fast in memory known beforehand."""
+
+from treadle import _core
+from treadle.errors import Cancelled, Error, InputError, KernelError, LimitError, ModelError
+from treadle.model import Model, compile, load
+from treadle.registry import Registry
+from treadle.session import Queue, Session
+from treadle.values import ValueInfo
+
+__version__: str = _core.version
+
+__all__ = [
+    "Cancelled",
+    "Error",
+    "InputError",
+    "KernelError",
+    "LimitError",
+    "Model",
+    "ModelError",
+    "Queue",
+    "Registry",
+    "Session",
+    "ValueInfo",
+    "compile",
+    "load",
+]

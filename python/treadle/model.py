@@ -1,0 +1,175 @@
+"""Compiling, saving and loading models."""
+
+import copy
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
+
+from treadle import _core
+from treadle.errors import ModelError
+from treadle.registry import Registry
+from treadle.report import ModelReport
+from treadle.values import Array, ValueInfo
+
+Path = str | os.PathLike[str]
+Bytes = bytes | bytearray | memoryview
+Ranges = Mapping[Any, int | tuple[int, int]]
+
+
+class ModelProto(Protocol):
+    """What `compile` uses of `onnx.ModelProto`, so that the package does not need `onnx`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+class Model:
+    """A compiled model, from `compile` or `load`: immutable, picklable, and safe to share between threads."""
+
+    def __init__(self, native: _core.Model, registry: Registry, fallback_engines: Iterable[str] = ()) -> None:
+        self._native = native
+        self._registry = copy.copy(registry)
+        self._fallback_engines = list(fallback_engines)
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return self._native.inputs()
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return self._native.outputs()
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._native.metadata()
+
+    def save(self, path: Path) -> None:
+        """Writes the model file atomically: a failure leaves any old file as it was."""
+        self._native.save(_path_text(path))
+
+    def memory_bound(self, threads: int | None = None) -> int | None:
+        """The most bytes that a session can need, not counting weights, inputs or returned outputs.
+
+        None if there is no bound; `report()["unbounded_reason"]` says why.
+        """
+        return self._native.memory_bound(threads or 0)
+
+    def report(self) -> ModelReport:
+        """The compiled graph, with each node's engine and each value's symbolic shape."""
+        return self._native.report()
+
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        outputs: Iterable[str] | None = None,
+        out: Mapping[str, Array] | None = None,
+        timeout: float | None = None,
+        trace: Callable[[str], object] | None = None,
+    ) -> dict[str, Any]:
+        """As `Session.run`, from any thread, on a session borrowed for the call."""
+        return self._native.run(inputs, outputs=outputs, out=out, timeout=timeout, trace=trace)
+
+    def trim(self) -> None:
+        """Gives the memory of the idle borrowed sessions back to the system."""
+        self._native.trim()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._native.bytes(), self._registry, self._fallback_engines)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(info.name for info in infos) for infos in (self.inputs, self.outputs))
+        return f"<treadle.Model ({inputs}) -> ({outputs})>"
+
+
+def compile(
+    source: Path | Bytes | ModelProto,
+    *,
+    ranges: Ranges | None = None,
+    engines: Iterable[str] | None = None,
+    optimize: bool = True,
+    tie_dims: bool = True,
+    feedable: Iterable[str] = (),
+    pins: Mapping[str, str] | None = None,
+    registry: Registry | None = None,
+) -> Model:
+    """Compiles an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`.
+
+    Args:
+        ranges: maps a dimension's name, or `(input, axis)`, to `(min, max)`, both included, or to one size.
+        engines: exactly these, in order of preference; by default "cpu", then "reference".
+        optimize: False keeps the graph as imported, with no rewrite.
+        tie_dims: False lets input dimensions of one name differ.
+        feedable: initialisers, also listed as inputs, that stay optional inputs; the others become constants.
+        pins: maps node names to the engines that must run them.
+        registry: the operators and engines to use; by default the built-in ones.
+    """
+    registry = registry or Registry()
+    engine_names = None if engines is None else _names(engines)
+    options = _core.CompileOptions(
+        engine_names, optimize, tie_dims, _names(feedable), dict(pins or {}), registry._native
+    )
+    for key, sizes in (ranges or {}).items():
+        _add_range(options, key, sizes)
+    onnx = source.SerializeToString() if hasattr(source, "SerializeToString") else _path_or_bytes(source)
+    return Model(_warn_about(_core.compile(onnx, options)), registry)
+
+
+def load(
+    source: Path | Bytes,
+    *,
+    mmap: bool = True,
+    check_weights: bool = False,
+    fallback_engines: Iterable[str] = (),
+    registry: Registry | None = None,
+) -> Model:
+    """Loads what `Model.save` wrote, given as a path or as bytes.
+
+    Args:
+        mmap: a mapped file may be replaced only by rename, as `save` does; False reads it into memory.
+        check_weights: also verifies the checksum of the weights, which reads them all.
+        fallback_engines: engines, in order of preference, for the nodes whose own engine is absent.
+        registry: the operators and engines to use; by default the built-in ones.
+    """
+    registry = registry or Registry()
+    fallbacks = _names(fallback_engines)
+    native = _core.load(_path_or_bytes(source), mmap, check_weights, fallbacks, registry._native)
+    return Model(_warn_about(native), registry, fallbacks)
+
+
+def _unpickle(contents: bytes, registry: Registry, fallback_engines: list[str]) -> Model:
+    return load(contents, fallback_engines=fallback_engines, registry=registry)
+
+
+def _warn_about(native: _core.Model) -> _core.Model:
+    for text in native.warnings():
+        warnings.warn(text, stacklevel=3)
+    return native
+
+
+def _path_text(path: Path) -> str:
+    text = os.fsencode(path).decode("utf-8", "surrogateescape")
+    if "\0" in text:
+        raise ModelError("a path cannot hold a zero byte")
+    return text
+
+
+def _path_or_bytes(source: Path | Bytes) -> str | bytes:
+    return bytes(source) if isinstance(source, Bytes) else _path_text(source)
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _add_range(options: _core.CompileOptions, key: Any, sizes: Any) -> None:
+    try:
+        name, axis = (key, None) if isinstance(key, str) else key
+        low, high = sizes if isinstance(sizes, tuple | list) else (sizes, sizes)
+        options.add_range(name, axis, operator.index(low), operator.index(high))
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"cannot read the range {key!r}: {sizes!r}; "
+            "its key is a dimension's name or (input, axis), and its value is (min, max) or one size"
+        ) from None

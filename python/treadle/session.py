@@ -1,0 +1,60 @@
+"""Running a model."""
+
+from collections.abc import Iterator
+
+from treadle import _core
+from treadle.model import Model
+from treadle.values import Array, as_array
+
+
+class Queue:
+    """Streams arrays into a run or out of it, from any thread. An item has an array for each tensor of the node."""
+
+    def __init__(self, native: _core.Queue) -> None:
+        self._native = native
+
+    @property
+    def depth(self) -> int:
+        """How many items it can hold."""
+        return self._native.depth()
+
+    @property
+    def size(self) -> int:
+        """How many items it holds."""
+        return self._native.size()
+
+    def push(self, *arrays: object) -> bool:
+        """Adds a copy of one item, waiting while the queue is full. Returns False if it is closed."""
+        return self._native.push([as_array(array) for array in arrays])
+
+    def pop(self) -> tuple[Array, ...] | None:
+        """Takes the oldest item, waiting while there is none. Returns None once the queue is closed and empty."""
+        return self._native.pop()
+
+    def close(self) -> None:
+        """Ends all waiting. Items already queued can still be popped."""
+        self._native.close()
+
+    def reset(self) -> None:
+        """Drops all items and opens the queue again."""
+        self._native.reset()
+
+    def __iter__(self) -> Iterator[tuple[Array, ...]]:
+        return iter(self.pop, None)
+
+
+# `run` is inherited, not wrapped: a Python frame would be a tenth of a small call.
+class Session(_core.Session):
+    """One arena, for one call at a time. It works as before after any failed run.
+
+    Args:
+        threads: by default, as many as the process may use.
+        memory_limit: a run that would take `memory_used` past this many bytes raises `LimitError` first.
+    """
+
+    def __init__(self, model: Model, *, threads: int | None = None, memory_limit: int | None = None) -> None:
+        super().__init__(model._native, threads or 0, memory_limit)
+
+    def queue(self, name: str) -> Queue:
+        """The queue of this name that the model's Enqueue or Dequeue nodes use."""
+        return Queue(self._queue(name))
