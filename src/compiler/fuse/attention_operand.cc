@@ -122,7 +122,10 @@ AttentionOperand trace_attention_operand(Builder& graph, Value* operand, Attenti
   const Dims& shape = trace.value->type.shape;
   if (trace.order == Integers{0, 2, 1, 3} && is_positive_constant(shape[2]) && is_positive_constant(shape[3])) {
     result.layout.heads = shape[2].value();
-    result.value = flatten_heads(graph, trace.value);
+    Trace packed{flatten_heads(graph, trace.value), {}, trace.factor};
+    if (role != AttentionRole::value) skip_factor(packed);
+    result.value = packed.value;
+    result.factor = packed.factor;
   } else if (!std::ranges::is_sorted(trace.order)) {
     result.value = graph.add("Transpose", {trace.value}, {{"perm", trace.order}});
   }

@@ -82,8 +82,8 @@ Value* mask_for_all_keys(Builder& graph, Value* mask, Value* keys, DType dtype) 
   return graph.add("Pad", {mask, pads, graph.scalar_like(is_boolean ? 0 : hidden_score, mask), graph.integers({-1})});
 }
 
-Attributes dot_product_attributes(const Attributes& given, int64_t query_heads) {
-  Attributes attributes{{"heads", Integers{query_heads, 0, 0}},
+Attributes dot_product_attributes(const Attributes& given, int64_t query_heads, int64_t key_heads) {
+  Attributes attributes{{"heads", Integers{query_heads, key_heads, key_heads}},
                         {"merge_heads", query_heads != 0},
                         {"softcap", given.real("softcap")},
                         {"mask_fill", hidden_score},
@@ -98,9 +98,9 @@ Values decompose_attention(Builder& graph, const Node& node) {
   Value* q = node.input(0);
   const DType dtype = q->type.dtype;
   const int64_t query_heads = stated_heads(node, q->type, "q_num_heads");
+  const int64_t key_heads = stated_heads(node, node.input(1)->type, "kv_num_heads");
   const auto present = [&](Value* fresh, Value* past) {
-    const int64_t heads = stated_heads(node, fresh->type, "kv_num_heads");
-    if (heads != 0) fresh = split_heads(graph, fresh, heads);
+    if (key_heads != 0) fresh = split_heads(graph, fresh, key_heads);
     return past == nullptr ? fresh : graph.add("Concat", {past, fresh}, {{"axis", 2}});
   };
   Value* k = present(node.input(1), node.input(past_key_input));
@@ -111,8 +111,12 @@ Values decompose_attention(Builder& graph, const Node& node) {
   if (Value* past = node.input(past_key_input)) first_position = graph.size_of_axis(past, 2);
   if (key_count != nullptr) first_position = graph.add("Sub", {key_count, graph.size_of_axis(q, -2)});
   Value* mask = mask_for_all_keys(graph, node.input(mask_input), k, dtype);
-  const Values inputs{q, k, graph.cast(v, dtype), mask, first_position, key_count};
-  const Attributes attributes = dot_product_attributes(node.attributes, query_heads);
+  // Without a past, keys and values are read as they come.
+  const bool has_past = node.input(past_key_input) != nullptr;
+  const Values inputs{
+      q,        has_past ? k : node.input(1), graph.cast(has_past ? v : node.input(2), dtype), mask, first_position,
+      key_count};
+  const Attributes attributes = dot_product_attributes(node.attributes, query_heads, has_past ? 0 : key_heads);
 
   const DType softmax_dtype =
       node.attributes.has("softmax_precision") ? node.attributes.dtype("softmax_precision") : dtype;

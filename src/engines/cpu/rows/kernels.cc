@@ -1,9 +1,16 @@
-#include "engines/cpu/kernel_table.h"
+#include "engines/cpu/rows/kernels.h"
+
 #include "engines/cpu/optimizer.h"
 
 namespace treadle::cpu {
 
-void add_row_kernels(KernelTable& /*table*/) {}
-void fuse_rows(Graph& /*partition*/) {}
+void add_row_kernels(KernelTable& table) {
+  add_softmax_kernels(table);
+  add_normalization_kernels(table);
+  add_attention_kernel(table);
+  add_recurrent_kernels(table);
+}
+
+void fuse_rows(Graph& partition) { pack_recurrent_weights(partition); }
 
 }  // namespace treadle::cpu

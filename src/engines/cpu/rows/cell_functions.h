@@ -1,0 +1,33 @@
+// What the cells of LSTM, GRU and RNN do with their gates' sums, for one batch item and the default activations.
+#pragma once
+
+#include <cstdint>
+
+#include "engines/cpu/instruction_set.h"
+
+namespace treadle::cpu {
+
+// Gates are in ONNX's order, `size` floats each. A gate's sum is that of `from_input` and `from_state`.
+struct Cell {
+  int64_t size = 0;
+  // The limit on what an activation takes; infinite for none.
+  float clip = 0;
+  const float* from_input = nullptr;
+  const float* from_state = nullptr;
+  // Updated in place.
+  float* hidden = nullptr;
+};
+
+struct CellFunctions {
+  // `peepholes` may be null.
+  void (*lstm)(const Cell& cell, float* memory, const float* peepholes);
+  // The reset gate times the hidden state.
+  void (*gru_reset)(const Cell& cell, float* reset_hidden);
+  // `resets_product` says that the reset gate has still to scale the last gate's `from_state`.
+  void (*gru)(const Cell& cell, bool resets_product);
+  void (*rnn)(const Cell& cell);
+};
+
+CellFunctions cell_functions(InstructionSet set);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,30 @@
+// The vector loops of softmaxes and normalisations, on plain pointers. In all of them the output may be the input.
+#pragma once
+
+#include <cstdint>
+
+#include "engines/cpu/instruction_set.h"
+
+namespace treadle::cpu {
+
+// What maps a row to zero mean and unit variance: (x - mean) * factor.
+struct Standardizer {
+  float mean = 0;
+  float factor = 1;
+};
+
+struct RowFunctions {
+  void (*softmax_of_row)(const float* x, float* y, int64_t size, bool logarithmic);
+  // Down each column of [size, columns], whose rows are `stride` apart.
+  void (*softmax_of_columns)(const float* x, float* y, int64_t size, int64_t columns, int64_t stride, bool logarithmic);
+  // Unless it `centers`, the mean is taken as 0.
+  Standardizer (*measure)(const float* x, int64_t size, float epsilon, bool centers);
+  // With a scale and a bias for each element. The bias may be null.
+  void (*standardize_row)(const float* x, float* y, int64_t size, Standardizer by, const float* scale,
+                          const float* bias);
+  void (*standardize_channel)(const float* x, float* y, int64_t size, Standardizer by, float bias);
+};
+
+RowFunctions row_functions(InstructionSet set);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,353 @@
+// Scores are kept as [key, lane], with a query in each lane. Keys and values are then read where they lie, whatever
+// their strides, and only the few queries are transposed.
+#include "engines/cpu/rows/attention_block.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "engines/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/rows/simd/attention_block.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "engines/cpu/rows/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sums of a tile take half of AVX-512's registers, and three quarters of AVX2's.
+constexpr int tile_keys = lanes == 16 ? 8 : 6;
+constexpr int tile_queries = lanes == 16 ? 8 : std::min<int>(lanes, 4);
+// With no more queries than this, most lanes would idle.
+constexpr int64_t few_queries = lanes / 8;
+// A weight below e^-80 of the largest is taken as 0: multiplying denormals costs a hundred cycles each.
+constexpr float negligible_score = -80;
+
+struct KeyRange {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return end - begin; }
+};
+
+// The keys that any of the queries [first, first + count) sees.
+KeyRange visible_keys(const AttentionBlock& block, int64_t first, int64_t count) {
+  const int64_t left = block.options.left_window;
+  const int64_t right = block.options.right_window;
+  const int64_t position = saturating_add(block.position, first);
+  const int64_t begin = left < 0 ? 0 : std::clamp<int64_t>(saturating_subtract(position, left), 0, block.keys);
+  const int64_t end = right < 0 ? block.keys : saturating_add(saturating_add(position, right), count);
+  return {begin, std::clamp(end, begin, block.keys)};
+}
+
+HWY_INLINE Vector weight_of(Vector below_largest) {
+  Vector rounded;
+  const Vector fraction = math_detail::reduced_expm1(floats, below_largest, rounded);
+  const Vector scale = math_detail::power_of_two(floats, rounded);
+  return hn::IfThenZeroElse(hn::Lt(below_largest, splat(negligible_score)), hn::MulAdd(fraction, scale, scale));
+}
+
+HWY_INLINE float mask_element(const AttentionBlock& block, int64_t offset) {
+  return block.options.mask_is_boolean ? static_cast<float>(static_cast<const uint8_t*>(block.mask)[offset])
+                                       : static_cast<const float*>(block.mask)[offset];
+}
+
+// The mask of one query for `count` keys, bools as numbers.
+HWY_INLINE Vector load_mask(const AttentionBlock& block, int64_t query, int64_t key, int64_t count) {
+  const int64_t offset = query * block.mask_query_stride;
+  if (block.mask_key_stride == 0) return splat(mask_element(block, offset));
+  if (!block.options.mask_is_boolean) return load_some(static_cast<const float*>(block.mask) + offset + key, count);
+  const hn::Rebind<uint8_t, Floats> bytes;
+  const uint8_t* flags = static_cast<const uint8_t*>(block.mask) + offset + key;
+  const auto narrow = count >= lanes ? hn::LoadU(bytes, flags) : load_partial(bytes, flags, count);
+  return hn::ConvertTo(floats, hn::PromoteTo(hn::RebindToSigned<Floats>(), narrow));
+}
+
+HWY_INLINE void mask_scores(const AttentionOptions& options, Vector mask, float* scores) {
+  const Vector score = load(scores);
+  store(options.mask_is_boolean ? hn::IfThenElse(hn::Eq(mask, splat(0)), splat(options.mask_fill), score)
+                                : hn::Add(score, mask),
+        scores);
+}
+
+HWY_NOINLINE void cap_scores(float cap, float* scores, int64_t count) {
+  for (int64_t i = 0; i < count; i += lanes) {
+    store(hn::Mul(tanh(floats, hn::Div(load(scores + i), splat(cap))), splat(cap)), scores + i);
+  }
+}
+
+// Whether the weights of a query whose softmax has no positive sum become zeros.
+bool is_zeroed(const AttentionOptions& options, float largest) {
+  return options.zero_rows == ZeroRows::nan || (options.zero_rows == ZeroRows::masked && largest == minus_infinity);
+}
+
+// Weights times values, for one or more queries.
+struct Blend {
+  const float* weights;
+  KeyRange keys;
+  // For each query.
+  const float* factors;
+  float* output;
+  int64_t queries;
+};
+
+// `Queries` neighbouring lanes of the weights, or a lone query's contiguous ones, by `Vectors` of the values, the last
+// of which may be partial.
+template <int Queries, int Vectors, int64_t WeightStride>
+HWY_NOINLINE void blend_tile(const AttentionBlock& block, const Blend& blend, int64_t column) {
+  const int64_t last_count = block.value_size - column - (Vectors - 1) * lanes;
+  const int64_t stride = block.v_stride;
+  Vector sums[Queries][Vectors];
+  unrolled<Queries * Vectors>([&](int i) HWY_ATTR { sums[i / Vectors][i % Vectors] = splat(0); });
+  const float* values = block.v + blend.keys.begin * stride + column;
+  const float* const end = blend.weights + blend.keys.size() * WeightStride;
+  for (const float* weights = blend.weights; weights != end; weights += WeightStride, values += stride) {
+    Vector row[Vectors];
+    unrolled<Vectors>(
+        [&](int v) HWY_ATTR { row[v] = Vectors == 1 ? load_some(values, last_count) : load(values + v * lanes); });
+    unrolled<Queries * Vectors>([&](int i) HWY_ATTR {
+      Vector& sum = sums[i / Vectors][i % Vectors];
+      sum = hn::MulAdd(splat(weights[i / Vectors]), row[i % Vectors], sum);
+    });
+  }
+  unrolled<Queries * Vectors>([&](int i) HWY_ATTR {
+    const int query = i / Vectors;
+    if (query >= blend.queries) return;
+    const Vector result = hn::Mul(sums[query][i % Vectors], splat(blend.factors[query]));
+    store_some(result, blend.output + query * block.output_stride + column + i % Vectors * lanes,
+               Vectors == 1 ? last_count : lanes);
+  });
+}
+
+template <int Queries, int Vectors, int64_t WeightStride>
+void blend_values(const AttentionBlock& block, const Blend& blend) {
+  int64_t column = 0;
+  for (; column + Vectors * lanes <= block.value_size; column += Vectors * lanes) {
+    blend_tile<Queries, Vectors, WeightStride>(block, blend, column);
+  }
+  for (; column < block.value_size; column += lanes) blend_tile<Queries, 1, WeightStride>(block, blend, column);
+}
+
+// One query, with its keys along the lanes.
+void attend_alone(const AttentionBlock& block, int64_t query, float* scores) {
+  const KeyRange keys = visible_keys(block, query, 1);
+  const float* q = block.q + query * block.q_stride;
+  for (int64_t first = 0; first < keys.size(); first += lanes) {
+    Vector sums[lanes];
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      Vector sum = splat(0);
+      if (first + lane < keys.size()) {
+        const float* k = block.k + (keys.begin + first + lane) * block.k_stride;
+        for_vectors(block.size, [&](int64_t i, auto count) HWY_ATTR {
+          sum = hn::MulAdd(load_some(q + i, count), load_some(k + i, count), sum);
+        });
+      }
+      sums[lane] = sum;
+    }
+    store(hn::Mul(sum_of_each(sums), splat(block.options.scale)), scores + first);
+  }
+  if (block.options.softcap > 0) cap_scores(block.options.softcap, scores, keys.size());
+  Vector largest = splat(minus_infinity);
+  for (int64_t i = 0; i < keys.size(); i += lanes) {
+    if (block.mask != nullptr)
+      mask_scores(block.options, load_mask(block, query, keys.begin + i, keys.size() - i), scores + i);
+    largest = hn::Max(largest, first_or(load(scores + i), keys.size() - i, minus_infinity));
+  }
+  largest = hn::MaxOfLanes(floats, largest);
+  Vector sums = splat(0);
+  for (int64_t i = 0; i < keys.size(); i += lanes) {
+    const Vector weights = first_or(weight_of(hn::Sub(load(scores + i), largest)), keys.size() - i, 0);
+    store(weights, scores + i);
+    sums = hn::Add(sums, weights);
+  }
+  const float sum = total(sums);
+  float factor = 1 / sum;
+  if (!(sum > 0) && is_zeroed(block.options, hn::GetLane(largest))) {
+    std::fill_n(scores, keys.size(), 0.0F);
+    factor = 1;
+  }
+  blend_values<1, 4, 1>(block, {scores, keys, &factor, block.output + query * block.output_stride, 1});
+}
+
+// The queries that share the lanes of a vector.
+struct QueryGroup {
+  int64_t first;
+  int64_t count;
+  // [key, lane], from the first key of the range.
+  float* scores;
+};
+
+// Fills [size, lane] with scaled queries, and idle lanes with zeros.
+void transpose_queries(const AttentionBlock& block, const QueryGroup& group, float* target) {
+  const Vector scale = splat(block.options.scale);
+  for (int64_t column = 0; column < block.size; column += lanes) {
+    const float* q = block.q + group.first * block.q_stride + column;
+    Vector rows[lanes];
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      rows[lane] =
+          lane < group.count ? hn::Mul(load_some(q + lane * block.q_stride, block.size - column), scale) : splat(0);
+    }
+    transpose(rows, target + column * lanes);
+  }
+}
+
+// Writes whole tiles of keys, so a little past the range.
+template <int Groups>
+HWY_NOINLINE void compute_scores(const AttentionBlock& block, KeyRange keys, const float* queries, int64_t query_stride,
+                                 const QueryGroup* groups) {
+  const int64_t size = block.size;
+  for (int64_t key = keys.begin; key < keys.end; key += tile_keys) {
+    const float* rows[tile_keys];
+    unrolled<tile_keys>([&](int i) { rows[i] = block.k + std::min(key + i, keys.end - 1) * block.k_stride; });
+    Vector sums[tile_keys][Groups];
+    unrolled<tile_keys * Groups>([&](int i) HWY_ATTR { sums[i / Groups][i % Groups] = splat(0); });
+    for (int64_t column = 0; column < size; ++column) {
+      Vector q[Groups];
+      unrolled<Groups>([&](int group) HWY_ATTR { q[group] = load(queries + group * query_stride + column * lanes); });
+      unrolled<tile_keys * Groups>([&](int i) HWY_ATTR {
+        Vector& sum = sums[i / Groups][i % Groups];
+        sum = hn::MulAdd(splat(rows[i / Groups][column]), q[i % Groups], sum);
+      });
+    }
+    unrolled<Groups>([&](int group) HWY_ATTR {
+      float* scores = groups[group].scores + (key - keys.begin) * lanes;
+      unrolled<tile_keys>([&](int i) HWY_ATTR { store(sums[i][group], scores + i * lanes); });
+    });
+  }
+}
+
+void mask_group(const AttentionBlock& given, KeyRange keys, const QueryGroup& group) {
+  // A copy, which the stores to the scores cannot be suspected of changing.
+  const AttentionBlock block = given;
+  float* const scores = group.scores;
+  if (block.mask_query_stride == 0) {
+    for (int64_t i = 0; i < keys.size(); ++i) {
+      mask_scores(block.options, splat(mask_element(block, (keys.begin + i) * block.mask_key_stride)),
+                  scores + i * lanes);
+    }
+    return;
+  }
+  for (int64_t first = 0; first < keys.size(); first += lanes) {
+    const int64_t count = std::min(lanes, keys.size() - first);
+    Vector rows[lanes];
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      rows[lane] = load_mask(block, group.first + std::min(lane, group.count - 1), keys.begin + first, count);
+    }
+    HWY_ALIGN float by_key[lanes * lanes];
+    transpose(rows, by_key);
+    for (int64_t i = 0; i < count; ++i)
+      mask_scores(block.options, load(by_key + i * lanes), scores + (first + i) * lanes);
+  }
+}
+
+void hide_outside_window(const AttentionBlock& block, KeyRange keys, const QueryGroup& group) {
+  for (int64_t lane = 0; lane < group.count; ++lane) {
+    const KeyRange own = visible_keys(block, group.first + lane, 1);
+    for (const KeyRange hidden : {KeyRange{keys.begin, own.begin}, KeyRange{own.end, keys.end}}) {
+      for (int64_t key = hidden.begin; key < hidden.end; ++key)
+        group.scores[(key - keys.begin) * lanes + lane] = minus_infinity;
+    }
+  }
+}
+
+Vector largest_scores(const float* scores, int64_t keys) {
+  Vector even = splat(minus_infinity);
+  Vector odd = even;
+  int64_t key = 0;
+  for (; key + 4 <= keys; key += 4, scores += 4 * lanes) {
+    even = hn::Max(even, hn::Max(load(scores), load(scores + lanes)));
+    odd = hn::Max(odd, hn::Max(load(scores + 2 * lanes), load(scores + 3 * lanes)));
+  }
+  for (; key < keys; ++key, scores += lanes) even = hn::Max(even, load(scores));
+  return hn::Max(even, odd);
+}
+
+// Drops the last keys while they add nothing: all their weights are zero and their values finite. That is padding, or
+// the upper half of a causal mask that came as a tensor.
+KeyRange without_masked_tail(const AttentionBlock& block, KeyRange keys, const QueryGroup& group, Vector largest) {
+  int64_t end = keys.end;
+  Vector zero_if_finite = splat(0);
+  for (; end > keys.begin; --end) {
+    const Vector below_largest = hn::Sub(load(group.scores + (end - 1 - keys.begin) * lanes), largest);
+    if (!hn::AllTrue(floats, hn::Lt(first_or(below_largest, group.count, minus_infinity), splat(negligible_score))))
+      break;
+    const float* values = block.v + (end - 1) * block.v_stride;
+    for_vectors(block.value_size, [&](int64_t i, auto count) HWY_ATTR {
+      zero_if_finite = hn::Or(zero_if_finite, hn::Mul(load_some(values + i, count), splat(0)));
+    });
+  }
+  return hn::AllFalse(floats, hn::IsNaN(zero_if_finite)) ? KeyRange{keys.begin, end} : keys;
+}
+
+// From raw scores to the output.
+void finish_group(const AttentionBlock& block, KeyRange keys, const QueryGroup& group) {
+  const AttentionOptions& options = block.options;
+  float* const scores = group.scores;
+  if (options.softcap > 0) cap_scores(options.softcap, scores, keys.size() * lanes);
+  if (block.mask != nullptr) mask_group(block, keys, group);
+  if (options.left_window >= 0 || options.right_window >= 0) hide_outside_window(block, keys, group);
+  const Vector largest = largest_scores(scores, keys.size());
+  keys = without_masked_tail(block, keys, group, largest);
+
+  Vector sums = splat(0);
+  for (int64_t i = 0; i < keys.size() * lanes; i += lanes) {
+    const Vector weights = weight_of(hn::Sub(load(scores + i), largest));
+    store(weights, scores + i);
+    sums = hn::Add(sums, weights);
+  }
+  HWY_ALIGN float factors[lanes];
+  store(hn::Div(splat(1), sums), factors);
+  if (!hn::AllTrue(floats, hn::Gt(sums, splat(0)))) {
+    HWY_ALIGN float peaks[lanes];
+    store(largest, peaks);
+    for (int64_t lane = 0; lane < group.count; ++lane) {
+      if (factors[lane] <= 1 || !is_zeroed(options, peaks[lane])) continue;
+      for (int64_t key = 0; key < keys.size(); ++key) scores[key * lanes + lane] = 0;
+      factors[lane] = 1;
+    }
+  }
+  for (int64_t lane = 0; lane < group.count; lane += tile_queries) {
+    float* output = block.output + (group.first + lane) * block.output_stride;
+    blend_values<tile_queries, 2, lanes>(block, {scores + lane, keys, factors + lane, output, group.count - lane});
+  }
+}
+
+// Up to two vectors of queries.
+void attend_together(const AttentionBlock& block, int64_t first, int64_t count, float* workspace) {
+  const KeyRange keys = visible_keys(block, first, count);
+  const int64_t query_stride = round_up(block.size, lanes) * lanes;
+  float* scores = workspace + 2 * query_stride;
+  const QueryGroup groups[] = {{first, std::min(count, lanes), scores},
+                               {first + lanes, count - lanes, scores + (keys.size() + tile_keys) * lanes}};
+  const int64_t group_count = divide_up(count, lanes);
+  for (int64_t i = 0; i < group_count; ++i) transpose_queries(block, groups[i], workspace + i * query_stride);
+  (group_count == 1 ? compute_scores<1> : compute_scores<2>)(block, keys, workspace, query_stride, groups);
+  for (int64_t i = 0; i < group_count; ++i) finish_group(block, keys, groups[i]);
+}
+
+void attend(const AttentionBlock& block, float* workspace) {
+  const int64_t spare = block.queries % lanes;
+  const int64_t together = spare <= few_queries ? block.queries - spare : block.queries;
+  for (int64_t first = 0; first < together; first += 2 * lanes) {
+    attend_together(block, first, std::min(2 * lanes, together - first), workspace);
+  }
+  for (int64_t query = together; query < block.queries; ++query) attend_alone(block, query, workspace);
+}
+
+}  // namespace
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+AttendFunction* attend_function(InstructionSet set) {
+  return pick_version(set, HWY_CHOOSE_FALLBACK(attend), HWY_CHOOSE_NEON(attend), HWY_CHOOSE_AVX2(attend),
+                      HWY_CHOOSE_AVX3(attend));
+}
+
+}  // namespace treadle::cpu
+#endif
