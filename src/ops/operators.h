@@ -13,6 +13,7 @@ void add_tensor_operators(Registry& registry);
 void add_neural_operators(Registry& registry);
 void add_quantization_operators(Registry& registry);
 void add_transformer_operators(Registry& registry);
+void add_microsoft_operators(Registry& registry);
 void add_fused_product_operators(Registry& registry);
 void add_fused_chain_operators(Registry& registry);
 void add_collection_operators(Registry& registry);

@@ -44,19 +44,6 @@ void infer_convolution(Inference& op, bool is_transposed) {
   op.set_output(0, shape);
 }
 
-// A tensor like `y` in which each channel holds its bias, or zeros.
-template <class T>
-std::vector<T> biased_sums(const TensorView& bias, const TensorView& y) {
-  std::vector<T> sums(y.size());
-  if (!bias) return sums;
-  const std::vector<T> values = read_as<T>(bias);
-  const int64_t area = y.size(2, y.rank());
-  for (int64_t plane = 0; plane < y.size(0, 2); ++plane) {
-    std::fill_n(sums.data() + plane * area, area, values[plane % y.dim(1)]);
-  }
-  return sums;
-}
-
 // The input of each group is unfolded into a matrix [channels * taps, outputs], which its weights multiply.
 template <class T>
 void convolve_as(const Attributes& attributes, const TensorView& x, const TensorView& w, const TensorView& bias,

@@ -1,5 +1,6 @@
 #include "ops/neural/formula.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace treadle {
@@ -39,20 +40,27 @@ Value* dims_of(Builder& graph, Value* x, int64_t start, int64_t end) {
   return graph.add("Shape", {x}, {{"start", start}, {"end", end}});
 }
 
-Value* transpose_matrices(Builder& graph, Value* x) {
+Value* rotate_axes(Builder& graph, Value* x, int64_t first, int64_t middle, int64_t last) {
   if (!x->type.has_rank) {
-    Value* batch = dims_of(graph, x, 0, -2);
-    Value* rows = dims_of(graph, x, -2, -1);
-    Value* columns = dims_of(graph, x, -1);
-    Value* stack = reshape_to(graph, x, {graph.add("ReduceProd", {batch}), graph.add("ReduceProd", {rows}), columns});
-    return reshape_to(graph, graph.add("Transpose", {stack}, {{"perm", Integers{0, 2, 1}}}), {batch, columns, rows});
+    const Values parts{dims_of(graph, x, 0, first), dims_of(graph, x, first, middle), dims_of(graph, x, middle, last),
+                       dims_of(graph, x, last)};
+    Values sizes;
+    for (Value* part : parts) sizes.push_back(graph.add("ReduceProd", {part}));
+    Value* rotated = graph.add("Transpose", {reshape_to(graph, x, sizes)}, {{"perm", Integers{0, 2, 1, 3}}});
+    return reshape_to(graph, rotated, {parts[0], parts[2], parts[1], parts[3]});
   }
-  if (x->type.rank() < 2) return x;
-  Integers order(x->type.rank());
+  const int64_t rank = x->type.rank();
+  Integers order(rank);
   std::iota(order.begin(), order.end(), 0);
-  std::swap(order[order.size() - 2], order.back());
+  const auto at = [&](int64_t axis) {
+    return order.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  if (at(first) >= at(middle) || at(middle) >= at(last)) return x;
+  std::rotate(at(first), at(middle), at(last));
   return graph.add("Transpose", {x}, {{"perm", order}});
 }
+
+Value* transpose_matrices(Builder& graph, Value* x) { return rotate_axes(graph, x, -2, -1, max_rank); }
 
 Value* lp_norm(Builder& graph, Value* x, Value* axes, int64_t p) {
   if (p <= 2) return graph.add(p == 1 ? "ReduceL1" : "ReduceL2", {x, axes});

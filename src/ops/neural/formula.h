@@ -1,4 +1,4 @@
-// Pieces that the decompositions of neural operators share. All of them cope with values of unknown rank.
+// Pieces that the decompositions of neural operators share. They read types, and cope with unknown ranks.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,8 @@ Value* reshape_to(Builder& graph, Value* x, const Values& dimension_lists);
 // The dimensions of `x` in [start, end), as a list. Negative axes count from the end.
 Value* dims_of(Builder& graph, Value* x, int64_t start, int64_t end = max_rank);
 
+// Moves the axes [middle, last) in front of [first, middle). Bounds count as in a slice.
+Value* rotate_axes(Builder& graph, Value* x, int64_t first, int64_t middle, int64_t last);
 // Swaps the last two axes, if there are two.
 Value* transpose_matrices(Builder& graph, Value* x);
 

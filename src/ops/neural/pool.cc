@@ -156,10 +156,7 @@ Dims unpooled_shape(Inference& op) {
 void infer_max_unpool(Inference& op) {
   const Dims natural = unpooled_shape(op);
   require_shape(op, 1, op.input(0).shape);
-  if (!op.has_input(2)) return op.set_output(0, natural);
-  require_shape(op, 2, {natural.size()});
-  const std::optional<Dims> wanted = op.elements(2);
-  op.set_output(0, wanted ? *wanted : op.unknown_dims(op.input(0).rank()));
+  op.set_output(0, op.has_input(2) ? listed_dims(op, 2, op.input(0).rank()) : natural);
 }
 
 void run_max_unpool(Launch& op) {

@@ -48,6 +48,12 @@ void require_size(Inference& op, size_t input, Dim size) {
                    size);
 }
 
+Dims listed_dims(Inference& op, size_t input, int64_t count) {
+  require_shape(op, input, {count});
+  const std::optional<Dims> elements = op.elements(input);
+  return elements ? *elements : op.unknown_dims(count);
+}
+
 int64_t require_positive(const Inference& op, std::string_view attribute) {
   const int64_t value = op.attributes().integer(attribute);
   op.require(value >= 1, "{} is {}, but must be positive", attribute, value);

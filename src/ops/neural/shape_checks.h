@@ -18,6 +18,9 @@ const Dims& require_rank_at_least(const Inference& op, size_t input, int64_t ran
 void require_shape(Inference& op, size_t input, const Dims& shape);
 void require_size(Inference& op, size_t input, Dim size);
 
+// The elements of a value-dependent list of constant length, or as many unknown sizes while they are not known.
+Dims listed_dims(Inference& op, size_t input, int64_t count);
+
 // Gives the value of an integer attribute.
 int64_t require_positive(const Inference& op, std::string_view attribute);
 

@@ -1,4 +1,4 @@
-#include "ops/neural/gate_activation.h"
+#include "ops/neural/sequence/gate_activation.h"
 
 #include <algorithm>
 #include <array>

@@ -5,8 +5,9 @@
 
 #include "ops/definition.h"
 #include "ops/neural/choice.h"
-#include "ops/neural/gate_activation.h"
 #include "ops/neural/operators.h"
+#include "ops/neural/optional_input.h"
+#include "ops/neural/sequence/gate_activation.h"
 #include "ops/neural/shape_checks.h"
 
 namespace treadle {
@@ -125,10 +126,6 @@ void infer_recurrent(Inference& op, const CellKind& kind) {
   op.set_output(2, state);
 }
 
-std::vector<double> read_or_zeros(const TensorView& tensor, int64_t count) {
-  return tensor ? read_as<double>(tensor) : std::vector<double>(count);
-}
-
 int64_t sequence_length(const TensorView& lengths, int64_t sequence, int64_t steps) {
   const int64_t length = lengths ? lengths.as<int32_t>()[sequence] : steps;
   if (length < 0 || length > steps) fail<KernelError>("sequence_lens holds {}, but X has {} steps", length, steps);
@@ -148,10 +145,10 @@ void run_recurrent(Launch& op, const CellKind& kind) {
   const auto x = read_as<double>(op.input(0));
   const auto input_weights = read_as<double>(op.input(1));
   const auto state_weights = read_as<double>(op.input(2));
-  const auto bias = read_or_zeros(op.input(3), directions * 2 * rows);
-  const auto peepholes = read_or_zeros(op.input(7), 0);
-  auto hidden = read_or_zeros(op.input(5), directions * batch * size);
-  auto memory = read_or_zeros(op.input(6), directions * batch * size);
+  const auto bias = read_or_fill(op.input(3), directions * 2 * rows);
+  const auto peepholes = read_or_fill(op.input(7), 0);
+  auto hidden = read_or_fill(op.input(5), directions * batch * size);
+  auto memory = read_or_fill(op.input(6), directions * batch * size);
   std::vector<double> y(steps * directions * batch * size);
 
   for (int64_t direction = 0; direction < directions; ++direction) {

@@ -1,0 +1,71 @@
+// CausalConvWithState: a depthwise convolution over time that carries its last inputs from one chunk to the next.
+#include <cmath>
+
+#include "ops/definition.h"
+#include "ops/neural/choice.h"
+#include "ops/neural/operators.h"
+#include "ops/neural/optional_input.h"
+#include "ops/neural/shape_checks.h"
+
+namespace treadle {
+namespace {
+
+bool ends_in_silu(const Attributes& attributes) {
+  return choice_index(attributes, "activation", {"none", "silu", "swish"}) != 0;
+}
+
+void infer_causal_convolution(Inference& op) {
+  ends_in_silu(op.attributes());
+  const Dims& input = require_rank(op, 0, 3);
+  const Dim taps = require_rank(op, 1, 3)[2];
+  op.require_at_most(1, taps, "the kernel is empty");
+  const Dims state{input[0], input[1], (taps - 1) * require_positive(op, "dilation")};
+  require_shape(op, 1, {input[1], 1, taps});
+  require_shape(op, 2, {input[1]});
+  require_shape(op, 3, state);
+  op.set_output(0, input);
+  op.set_output(1, state);
+}
+
+void run_causal_convolution(Launch& op) {
+  const TensorView x = op.input(0);
+  const int64_t length = x.dim(2);
+  const int64_t taps = op.input(1).dim(2);
+  const int64_t history = op.output(1).dim(2);
+  const int64_t dilation = op.attributes().integer("dilation");
+  const bool applies_silu = ends_in_silu(op.attributes());
+  const std::vector<double> weights = read_as<double>(op.input(1));
+  const std::vector<double> bias = read_or_fill(op.input(2), x.dim(1));
+  std::vector<double> state = read_or_fill(op.input(3), op.output(1).size());
+  std::vector<double> values = read_as<double>(x);
+  std::vector<double> line(history + length);
+  for (int64_t row = 0; row < x.size(0, 2); ++row) {
+    const int64_t channel = row % x.dim(1);
+    std::copy_n(state.data() + row * history, history, line.data());
+    std::copy_n(values.data() + row * length, length, line.data() + history);
+    for (int64_t step = 0; step < length; ++step) {
+      double sum = bias[channel];
+      for (int64_t tap = 0; tap < taps; ++tap) sum += weights[channel * taps + tap] * line[step + tap * dilation];
+      values[row * length + step] = applies_silu ? sum / (1 + std::exp(-sum)) : sum;
+    }
+    std::copy_n(line.data() + length, history, state.data() + row * history);
+  }
+  write_from(values, op.output(0));
+  write_from(state, op.output(1));
+}
+
+}  // namespace
+
+void add_causal_convolution(Registry& registry) {
+  registry.add_operator({
+      .name = "CausalConvWithState",
+      .inputs = {required("input", dtypes::floats, 'T'), required("weight", dtypes::floats, 'T'),
+                 optional("bias", dtypes::floats, 'T'), optional("past_state", dtypes::floats, 'T')},
+      .outputs = {required("output", dtypes::floats, 'T'), required("present_state", dtypes::floats, 'T')},
+      .attributes = {{"activation", "none"}, {"dilation", 1}},
+      .infer = infer_causal_convolution,
+      .reference = run_causal_convolution,
+  });
+}
+
+}  // namespace treadle
