@@ -1,9 +1,21 @@
-#include "engines/cpu/kernel_table.h"
-#include "engines/cpu/optimizer.h"
+#include "engines/cpu/elements/families.h"
 
 namespace treadle::cpu {
 
-void add_element_kernels(KernelTable& /*table*/) {}
-void fuse_elements(Graph& /*partition*/) {}
+void add_element_kernels(KernelTable& table) {
+  add_chain_kernels(table);
+  add_reduction_kernels(table);
+  add_extreme_position_kernels(table);
+  add_rearranging_kernels(table);
+  add_joining_kernels(table);
+  add_padding_kernels(table);
+  add_gathering_kernels(table);
+  add_generating_kernels(table);
+  add_resizing_kernels(table);
+  // Views need no kernel. They are listed so that the optimiser sees the nodes on both sides of one together.
+  for (const char* op : {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"}) {
+    table.push_back({op, dtypes::convertible});
+  }
+}
 
 }  // namespace treadle::cpu

@@ -1,0 +1,18 @@
+// The kernels of this folder, by the file that adds them to the table.
+#pragma once
+
+#include "engines/cpu/kernel_table.h"
+
+namespace treadle::cpu {
+
+void add_chain_kernels(KernelTable& table);
+void add_reduction_kernels(KernelTable& table);
+void add_extreme_position_kernels(KernelTable& table);
+void add_rearranging_kernels(KernelTable& table);
+void add_joining_kernels(KernelTable& table);
+void add_padding_kernels(KernelTable& table);
+void add_gathering_kernels(KernelTable& table);
+void add_generating_kernels(KernelTable& table);
+void add_resizing_kernels(KernelTable& table);
+
+}  // namespace treadle::cpu

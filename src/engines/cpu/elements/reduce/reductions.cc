@@ -1,0 +1,212 @@
+// The float32 Reduce operators, over any axes and in any order of storage.
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "engines/cpu/elements/families.h"
+#include "engines/cpu/elements/reduce/accumulator.h"
+#include "engines/cpu/elements/strides.h"
+#include "ops/math/reduce.h"
+
+namespace treadle::cpu {
+namespace {
+
+enum class Finish : uint8_t { none, divide_by_count, square_root };
+
+// Input elements that are worth a thread's while.
+constexpr int64_t reduction_grain = 16384;
+// A reduction with few outputs is cut along a reduced axis, into pieces whose totals together take this much room.
+constexpr int64_t max_partial_totals = 4096;
+constexpr int64_t max_reduction_pieces = 64;
+
+// In elements. A reduced axis does not move in the output.
+struct ReductionAxis {
+  int64_t size = 1;
+  int64_t source = 0;
+  int64_t target = 0;
+
+  bool is_reduced() const { return target == 0; }
+};
+
+using ReductionNest = InlineVector<ReductionAxis, 8>;
+
+// Kept and reduced axes in turn, at least one of each, in the order of storage.
+ReductionNest nest_reduction(const StorageFormat& format, std::span<const int64_t> shape, AxisSet reduced) {
+  ReductionNest nest;
+  int64_t source = 1;
+  int64_t target = 1;
+  for (int64_t position = std::ssize(shape) - 1; position >= 0; --position) {
+    const int64_t axis = axis_stored_at(format, position);
+    if (shape[axis] == 1) continue;
+    if (nest.empty() || nest.back().is_reduced() != reduced[axis]) {
+      nest.push_back({1, source, reduced[axis] ? 0 : target});
+    }
+    nest.back().size *= shape[axis];
+    source *= shape[axis];
+    if (!reduced[axis]) target *= shape[axis];
+  }
+  while (nest.size() < 2) nest.push_back({1, source, nest.empty() || nest.back().is_reduced() ? 1 : 0});
+  std::ranges::reverse(nest);
+  return nest;
+}
+
+struct ReductionArgs {
+  const float* input;
+  float* output;
+  float* partial_totals;
+};
+
+class ReductionKernel : public Kernel {
+ public:
+  ReductionKernel(const Node& node, InstructionSet set, Accumulation accumulation, Finish finish)
+      : accumulator_(accumulator_for(accumulation, set)),
+        joiner_(accumulator_.identity == 0 ? accumulator_for(Accumulation::sum, set) : accumulator_),
+        finish_(finish),
+        constant_axes_(constant_axes_of(node)) {}
+
+  std::string args_format() const override { return "{i0}{o0}{ws0}"; }
+  WorkspaceBound workspace_bound() const override { return {.shared = max_partial_totals * sizeof(float)}; }
+
+  void tile(Tiling& tiling) const override {
+    const int64_t outputs = tiling.output(0).size();
+    const int64_t pieces = piece_count(tiling.input(0).size(), outputs);
+    tiling.set_workspace(pieces > 1 ? pieces * outputs * sizeof(float) : 0);
+  }
+
+  void launch(Launch& launch) const override {
+    const auto& args = launch.args<ReductionArgs>();
+    const TensorView input = launch.input(0);
+    const int64_t inputs = input.size();
+    const int64_t outputs = launch.output(0).size();
+    std::fill_n(args.output, outputs, accumulator_.identity);
+    if (inputs > 0) {
+      const AxisSet reduced = constant_axes_
+                                  ? *constant_axes_
+                                  : reduced_axes(launch.attributes(), read_integers(launch.input(1)), input.rank());
+      const ReductionNest nest = nest_reduction(launch.node().input(0)->format, input.shape, reduced);
+      const int64_t pieces = piece_count(inputs, outputs);
+      if (pieces > 1) {
+        cut_reduced_axis(launch.threads(), args, nest, pieces, outputs);
+      } else {
+        cut_kept_axis(launch.threads(), args, nest, inputs);
+      }
+    }
+    const int64_t count = inputs / outputs;
+    for (float& total : std::span(args.output, finish_ == Finish::none ? 0 : outputs)) {
+      total = finish_ == Finish::square_root ? std::sqrt(total) : total / static_cast<float>(count);
+    }
+  }
+
+  static std::optional<AxisSet> constant_axes_of(const Node& node) {
+    const Value* axes = node.input(1);
+    if (!node.input(0)->type.has_rank || (axes != nullptr && !axes->is_constant())) return std::nullopt;
+    const Shape listed = axes != nullptr ? read_integers(axes->constant()) : Shape{};
+    return reduced_axes(node.attributes, listed, node.input(0)->type.rank());
+  }
+
+ private:
+  // Follows from the shapes alone, so that the bits do not depend on the threads.
+  static int64_t piece_count(int64_t inputs, int64_t outputs) {
+    constexpr int64_t shortest_piece = 256;
+    return std::min({inputs / reduction_grain, inputs / outputs / shortest_piece, max_partial_totals / outputs,
+                     max_reduction_pieces});
+  }
+
+  static size_t longest_axis(const ReductionNest& nest, bool is_reduced) {
+    const auto size = [&](const ReductionAxis& axis) { return axis.is_reduced() == is_reduced ? axis.size : 0; };
+    return std::ranges::max_element(nest, {}, size) - nest.begin();
+  }
+
+  void cut_reduced_axis(const Threads& threads, const ReductionArgs& args, const ReductionNest& nest, int64_t pieces,
+                        int64_t outputs) const {
+    const size_t cut = longest_axis(nest, true);
+    threads.run(pieces, [&](int64_t piece, int) {
+      float* totals = args.partial_totals + piece * outputs;
+      std::fill_n(totals, outputs, accumulator_.identity);
+      accumulate_part(nest, cut, nest[cut].size * piece / pieces, nest[cut].size * (piece + 1) / pieces, args.input,
+                      totals);
+    });
+    joiner_.total_of_each_column({args.partial_totals, pieces, outputs, outputs}, args.output);
+  }
+
+  void cut_kept_axis(const Threads& threads, const ReductionArgs& args, const ReductionNest& nest,
+                     int64_t inputs) const {
+    const size_t outermost = nest.front().is_reduced() ? 1 : 0;
+    const size_t cut = nest[outermost].size >= threads.count() ? outermost : longest_axis(nest, false);
+    // Narrower strips of columns would waste the vectors.
+    const int64_t narrowest = cut + 1 == nest.size() ? 64 : 1;
+    const int64_t grain = std::max(divide_up(reduction_grain, inputs / nest[cut].size), narrowest);
+    threads.run_ranges(nest[cut].size, grain, [&](int64_t begin, int64_t end, int) {
+      accumulate_part(nest, cut, begin, end, args.input, args.output);
+    });
+  }
+
+  void accumulate_part(ReductionNest nest, size_t cut, int64_t begin, int64_t end, const float* source,
+                       float* totals) const {
+    nest[cut].size = end - begin;
+    accumulate(nest, source + begin * nest[cut].source, totals + begin * nest[cut].target);
+  }
+
+  void accumulate(std::span<const ReductionAxis> nest, const float* source, float* totals) const {
+    if (nest.size() == 2) {
+      const ReductionPlane plane{source, nest[0].size, nest[1].size, nest[0].source};
+      return (nest[1].is_reduced() ? accumulator_.total_of_each_row : accumulator_.total_of_each_column)(plane, totals);
+    }
+    for (int64_t index = 0; index < nest[0].size; ++index) {
+      accumulate(nest.subspan(1), source + index * nest[0].source, totals + index * nest[0].target);
+    }
+  }
+
+  Accumulator accumulator_;
+  // Joins totals, which must not be squared again.
+  Accumulator joiner_;
+  Finish finish_;
+  std::optional<AxisSet> constant_axes_;
+};
+
+// The kernel writes the kept axes in the order in which the input stores them.
+Verdict check_reduction(const Node& node) {
+  if (Verdict verdict = check_permuted_formats(node); !verdict) return verdict;
+  const Value& input = *node.input(0);
+  const Value& output = *node.output();
+  const bool keeps_axes = node.attributes.flag("keepdims");
+  if (input.format == output.format && (keeps_axes || input.format.is_plain())) return Verdict::yes();
+  if (const std::optional<AxisSet> reduced = ReductionKernel::constant_axes_of(node); reduced && output.type.has_rank) {
+    Shape origin_of_output;
+    Shape read;
+    for (int64_t position = 0; position < input.type.rank(); ++position) {
+      if (keeps_axes || !(*reduced)[position]) origin_of_output.push_back(position);
+      const int64_t axis = axis_stored_at(input.format, position);
+      if (!(*reduced)[axis] && input.type.dim(axis) != 1) read.push_back(axis);
+    }
+    Shape written;
+    for (int64_t position = 0; position < output.type.rank(); ++position) {
+      const int64_t axis = origin_of_output[axis_stored_at(output.format, position)];
+      if (std::ranges::count(read, axis) > 0) written.push_back(axis);
+    }
+    if (read == written) return Verdict::yes();
+  }
+  return Verdict::no("the output must store the kept axes in the input's order");
+}
+
+template <Accumulation accumulation, Finish finish = Finish::none>
+KernelEntry reduction_entry(const char* op) {
+  return {op, DType::float32, check_reduction,
+          [](const Node& node, InstructionSet set) -> std::shared_ptr<const Kernel> {
+            return std::make_shared<ReductionKernel>(node, set, accumulation, finish);
+          }};
+}
+
+}  // namespace
+
+void add_reduction_kernels(KernelTable& table) {
+  table.push_back(reduction_entry<Accumulation::sum>("ReduceSum"));
+  table.push_back(reduction_entry<Accumulation::sum, Finish::divide_by_count>("ReduceMean"));
+  table.push_back(reduction_entry<Accumulation::sum_of_squares>("ReduceSumSquare"));
+  table.push_back(reduction_entry<Accumulation::sum_of_squares, Finish::square_root>("ReduceL2"));
+  table.push_back(reduction_entry<Accumulation::sum_of_magnitudes>("ReduceL1"));
+  table.push_back(reduction_entry<Accumulation::maximum>("ReduceMax"));
+  table.push_back(reduction_entry<Accumulation::minimum>("ReduceMin"));
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,249 @@
+#include <limits>
+
+#include "engines/cpu/elements/chain/step.h"
+#include "engines/cpu/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/elements/simd/vector_steps.cc"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/simd/float16-inl.h"
+#include "engines/cpu/simd/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+namespace {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+template <class T>
+using TagOf = hn::Rebind<T, D>;
+using Words = hn::Vec<TagOf<int32_t>>;
+using Halves = hn::Vec<TagOf<uint16_t>>;
+using Bytes = hn::Vec<TagOf<uint8_t>>;
+
+constexpr D d;
+constexpr int64_t lanes = hn::MaxLanes(d);
+
+// Reads a scalar operand as a vector that does not advance, so that one loop serves every kind of broadcast.
+template <class T>
+class Reader {
+ public:
+  HWY_INLINE Reader(const StepCall& call, size_t operand, void* splat)
+      : next_(static_cast<const T*>(call.operands[operand])) {
+    if (!call.is_scalar(operand)) return;
+    hn::Store(hn::Set(TagOf<T>(), *next_), TagOf<T>(), static_cast<T*>(splat));
+    next_ = static_cast<const T*>(splat);
+    step_ = 0;
+  }
+  HWY_INLINE auto whole() {
+    const auto value = hn::LoadU(TagOf<T>(), next_);
+    next_ += step_;
+    return value;
+  }
+  HWY_INLINE auto rest(size_t count) const { return load_partial(TagOf<T>(), next_, count); }
+
+ private:
+  const T* next_;
+  int64_t step_ = lanes;
+};
+
+template <class Function, class... Readers>
+HWY_INLINE void map_readers(const StepCall& call, const Function& function, Readers... readers) {
+  using Tag = hn::DFromV<decltype(function(readers.whole()...))>;
+  auto* result = static_cast<hn::TFromD<Tag>*>(call.result);
+  int64_t left = call.count;
+  for (; left >= lanes; left -= lanes, result += lanes) hn::StoreU(function(readers.whole()...), Tag(), result);
+  if (left > 0) store_partial(function(readers.rest(left)...), Tag(), result, left);
+}
+
+template <class A = float, class Function>
+HWY_INLINE void map_one(const StepCall& call, const Function& function) {
+  HWY_ALIGN A a[lanes];
+  map_readers(call, function, Reader<A>(call, 0, a));
+}
+
+template <auto function>
+void binary(const StepCall& call) {
+  HWY_ALIGN float a[lanes];
+  HWY_ALIGN float b[lanes];
+  map_readers(call, function, Reader<float>(call, 0, a), Reader<float>(call, 1, b));
+}
+
+template <auto function, class A = float>
+void ternary(const StepCall& call) {
+  HWY_ALIGN A a[lanes];
+  HWY_ALIGN float b[lanes];
+  HWY_ALIGN float c[lanes];
+  map_readers(call, function, Reader<A>(call, 0, a), Reader<float>(call, 1, b), Reader<float>(call, 2, c));
+}
+
+template <auto function, class A = float>
+void unary(const StepCall& call) {
+  map_one<A>(call, function);
+}
+
+template <V (*function)(D, V)>
+HWY_INLINE V tagged(V x) {
+  return function(d, x);
+}
+
+HWY_INLINE V splat(float value) { return hn::Set(d, value); }
+
+HWY_INLINE Bytes to_bools(hn::Mask<D> mask) {
+  const TagOf<int32_t> di;
+  return hn::DemoteTo(TagOf<uint8_t>(), hn::IfThenElseZero(hn::RebindMask(di, mask), hn::Set(di, 1)));
+}
+
+HWY_INLINE hn::Mask<D> from_bools(Bytes bools) {
+  const TagOf<int32_t> di;
+  return hn::RebindMask(d, hn::Gt(hn::PromoteTo(di, bools), hn::Zero(di)));
+}
+
+HWY_INLINE V add(V a, V b) { return hn::Add(a, b); }
+HWY_INLINE V subtract(V a, V b) { return hn::Sub(a, b); }
+HWY_INLINE V multiply(V a, V b) { return hn::Mul(a, b); }
+HWY_INLINE V divide(V a, V b) { return hn::Div(a, b); }
+HWY_INLINE V multiply_add(V a, V b, V c) { return hn::MulAdd(a, b, c); }
+HWY_INLINE V clip(V x, V low, V high) { return at_most(at_least(x, low), high); }
+HWY_INLINE V scale_negatives(V x, V slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, slope), x); }
+HWY_INLINE V choose(Bytes condition, V a, V b) { return hn::IfThenElse(from_bools(condition), a, b); }
+
+HWY_INLINE Bytes equal(V a, V b) { return to_bools(hn::Eq(a, b)); }
+HWY_INLINE Bytes less(V a, V b) { return to_bools(hn::Lt(a, b)); }
+HWY_INLINE Bytes less_or_equal(V a, V b) { return to_bools(hn::Le(a, b)); }
+HWY_INLINE Bytes is_nan(V x) { return to_bools(hn::IsNaN(x)); }
+
+HWY_INLINE V negate(V x) { return hn::Neg(x); }
+HWY_INLINE V magnitude(V x) { return hn::Abs(x); }
+HWY_INLINE V reciprocal(V x) { return hn::Div(splat(1), x); }
+HWY_INLINE V square_root(V x) { return hn::Sqrt(x); }
+HWY_INLINE V square(V x) { return hn::Mul(x, x); }
+HWY_INLINE V cube(V x) { return hn::Mul(square(x), x); }
+HWY_INLINE V round_down(V x) { return hn::Floor(x); }
+HWY_INLINE V round_up(V x) { return hn::Ceil(x); }
+HWY_INLINE V hard_swish(V x) {
+  return hn::Mul(x, clip(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), hn::Zero(d), splat(1)));
+}
+
+HWY_INLINE V softplus(V x) {
+  const V small = exp_without_overflow(d, hn::Neg(hn::Abs(x)));
+  const V sum = hn::Add(small, splat(1));
+  const V lost_in_sum = hn::Sub(small, hn::Sub(sum, splat(1)));
+  return hn::Add(relu(d, x), hn::Add(log(d, sum), hn::Div(lost_in_sum, sum)));
+}
+
+// tanh(softplus x) is n / (n + 2), where n = e^x (e^x + 2).
+HWY_INLINE V mish(V x) {
+  const V power = exp_without_overflow(d, at_most(x, splat(20)));
+  const V n = hn::Mul(power, hn::Add(power, splat(2)));
+  return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
+}
+
+// Unlike the square root, this takes minus infinity to infinity and minus zero to zero.
+HWY_INLINE V half_power(V x) {
+  const V infinity = splat(std::numeric_limits<float>::infinity());
+  return hn::IfThenElse(hn::Eq(x, hn::Neg(infinity)), infinity, hn::Abs(hn::Sqrt(x)));
+}
+
+HWY_INLINE V from_words(Words x) { return hn::ConvertTo(d, x); }
+HWY_INLINE V from_bytes(Bytes x) { return from_words(hn::PromoteTo(TagOf<int32_t>(), x)); }
+HWY_INLINE V one_where(Bytes bools) { return hn::IfThenElseZero(from_bools(bools), splat(1)); }
+HWY_INLINE V from_halves(Halves x) { return widen_float16(d, x); }
+HWY_INLINE Halves to_halves(V x) { return narrow_to_float16(d, x); }
+
+void raise(const StepCall& call) {
+  if (call.is_scalar(1)) {
+    const float exponent = *static_cast<const float*>(call.operands[1]);
+    if (exponent == 2) return unary<square>(call);
+    if (exponent == 3) return unary<cube>(call);
+    if (exponent == 0.5F) return unary<half_power>(call);
+    if (exponent == -1) return unary<reciprocal>(call);
+  }
+  raise_singly(call);
+}
+
+void leaky_relu(const StepCall& call) {
+  map_one(call, [slope = call.settings.alpha](V x) HWY_ATTR { return scale_negatives(x, splat(slope)); });
+}
+
+void elu(const StepCall& call) {
+  map_one(call, [alpha = call.settings.alpha](V x) HWY_ATTR {
+    const V gap = math_detail::one_minus_exp(d, clip(x, splat(-20), hn::Zero(d)));
+    return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(gap, splat(-alpha)), x);
+  });
+}
+
+void hard_sigmoid(const StepCall& call) {
+  map_one(call, [settings = call.settings](V x) HWY_ATTR {
+    return clip(hn::MulAdd(x, splat(settings.alpha), splat(settings.beta)), hn::Zero(d), splat(1));
+  });
+}
+
+void swish(const StepCall& call) {
+  map_one(call,
+          [alpha = call.settings.alpha](V x) HWY_ATTR { return hn::Mul(x, sigmoid(d, hn::Mul(x, splat(alpha)))); });
+}
+
+constexpr StepEntry steps[] = {
+    {"Add", binary<add>},
+    {"Sub", binary<subtract>},
+    {"Mul", binary<multiply>},
+    {"Div", binary<divide>},
+    {"Pow", raise},
+    {"Max", binary<maximum<V>>},
+    {"Min", binary<minimum<V>>},
+    {"AtLeast", binary<at_least<V>>},
+    {"AtMost", binary<at_most<V>>},
+    {"PRelu", binary<scale_negatives>},
+    {"MulAdd", ternary<multiply_add>},
+    {"Clip", ternary<clip>},
+    {"Where", ternary<choose, uint8_t>},
+    {"Equal", binary<equal>, DType::float32, DType::boolean},
+    {"Less", binary<less>, DType::float32, DType::boolean},
+    {"LessOrEqual", binary<less_or_equal>, DType::float32, DType::boolean},
+    {"IsNaN", unary<is_nan>, DType::float32, DType::boolean},
+    {"Neg", unary<negate>},
+    {"Abs", unary<magnitude>},
+    {"Reciprocal", unary<reciprocal>},
+    {"Sqrt", unary<square_root>},
+    {"Floor", unary<round_down>},
+    {"Ceil", unary<round_up>},
+    {"Exp", unary<tagged<exp>>},
+    {"Log", unary<tagged<log>>},
+    {"Erf", unary<tagged<erf>>},
+    {"Tanh", unary<tagged<tanh>>},
+    {"Sigmoid", unary<tagged<sigmoid>>},
+    {"Relu", unary<tagged<relu>>},
+    {"Gelu", unary<tagged<gelu>>},
+    {"GeluTanh", unary<tagged<gelu_tanh>>},
+    {"HardSwish", unary<hard_swish>},
+    {"Softplus", unary<softplus>},
+    {"Mish", unary<mish>},
+    {"Elu", elu},
+    {"LeakyRelu", leaky_relu},
+    {"HardSigmoid", hard_sigmoid},
+    {"Swish", swish},
+    {"Cast", unary<from_words, int32_t>, DType::int32, DType::float32},
+    {"Cast", unary<from_bytes, uint8_t>, DType::uint8, DType::float32},
+    {"Cast", unary<one_where, uint8_t>, DType::boolean, DType::float32},
+    {"Cast", unary<from_halves, uint16_t>, DType::float16, DType::float32},
+    {"Cast", unary<to_halves>, DType::float32, DType::float16},
+};
+
+}  // namespace
+
+std::span<const StepEntry> list_steps() { return steps; }
+
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+std::span<const StepEntry> vector_steps(InstructionSet set) {
+  return pick_version(set, HWY_CHOOSE_FALLBACK(list_steps), HWY_CHOOSE_NEON(list_steps), HWY_CHOOSE_AVX2(list_steps),
+                      HWY_CHOOSE_AVX3(list_steps))();
+}
+
+}  // namespace treadle::cpu
+#endif
