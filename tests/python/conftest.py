@@ -17,6 +17,14 @@ def checkout():
 
 
 @pytest.fixture(scope="session")
+def programs():
+    """The folder of programs in the build that the package under test comes from."""
+    import treadle
+
+    return Path(treadle.__file__).parents[2] / "bin"
+
+
+@pytest.fixture(scope="session")
 def shared():
     """The folder of real models and cases that are not the project's to ship: `TREADLE_SHARED`, or `../shared`."""
     folder = Path(os.environ.get("TREADLE_SHARED", CHECKOUT.parent / "shared"))

@@ -1,0 +1,54 @@
+// The commands, and what the command line gives them.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace treadle::cli {
+
+// The command line itself is wrong.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// As typed. A command reads only those that it offers.
+struct Arguments {
+  bool json = false;
+  std::vector<std::string> plugins;
+  std::vector<std::string> engine_options;
+
+  std::string model;
+  std::vector<std::string> ranges;
+  std::vector<std::string> engines;
+  bool no_optimize = false;
+  bool no_tie_dims = false;
+  std::vector<std::string> feedable;
+  std::vector<std::string> pins;
+  bool no_mmap = false;
+  bool check_weights = false;
+  std::vector<std::string> fallback_engines;
+
+  std::vector<std::string> inputs;
+  std::vector<std::string> dims;
+  int threads = 0;
+  std::optional<size_t> memory_limit;
+  std::optional<double> timeout;
+
+  std::string output;
+  bool trace = false;
+  std::optional<size_t> runs;
+  bool markdown = false;
+};
+
+void compile_command(const Arguments& arguments);
+void run_command(const Arguments& arguments);
+void inspect_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+void engines_command(const Arguments& arguments);
+void ops_command(const Arguments& arguments);
+
+}  // namespace treadle::cli

@@ -1,0 +1,142 @@
+// `treadle inspect`: a model's inputs, outputs, nodes, engines and memory bound.
+#include <fmt/format.h>
+
+#include <array>
+
+#include "commands/open_model.h"
+#include "commands/terminal.h"
+
+namespace treadle::cli {
+namespace {
+
+const char* kind_name(ValueKind kind) {
+  constexpr std::array names = {"tensor", "sequence", "optional", "optional_sequence", "map", "map_sequence"};
+  return names.at(static_cast<size_t>(kind));
+}
+
+std::string declared_type(const ValueInfo& info) {
+  if (info.kind != ValueKind::tensor) return fmt::format("{} of {}", kind_name(info.kind), name_of(info.dtype));
+  std::vector<std::string> sizes;
+  for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>{"..."})) {
+    sizes.push_back(dimension.size >= 0      ? std::to_string(dimension.size)
+                    : dimension.name.empty() ? "?"
+                                             : printable(dimension.name));
+  }
+  return fmt::format("{}[{}]", name_of(info.dtype), fmt::join(sizes, ", "));
+}
+
+Json infos_json(const std::vector<ValueInfo>& infos) {
+  Json list = Json::array();
+  for (const ValueInfo& info : infos) {
+    Json shape;
+    if (info.shape) {
+      shape = Json::array();
+      for (const Dimension& dimension : *info.shape) {
+        shape.push_back(dimension.size >= 0      ? Json(dimension.size)
+                        : dimension.name.empty() ? Json()
+                                                 : Json(dimension.name));
+      }
+    }
+    list.push_back({{"name", info.name},
+                    {"dtype", name_of(info.dtype)},
+                    {"shape", shape},
+                    {"kind", kind_name(info.kind)},
+                    {"has_default", info.has_default}});
+  }
+  return list;
+}
+
+Json values_json(const std::vector<ValueReport>& values) {
+  Json list = Json::array();
+  for (const ValueReport& value : values) {
+    list.push_back(
+        {{"name", value.name}, {"type", value.type}, {"format", value.format}, {"is_constant", value.is_constant}});
+  }
+  return list;
+}
+
+Json nodes_json(const std::vector<NodeReport>& nodes) {
+  Json list = Json::array();
+  for (const NodeReport& node : nodes) {
+    Json subgraphs = Json::array();
+    for (const std::vector<NodeReport>& subgraph : node.subgraphs) subgraphs.push_back(nodes_json(subgraph));
+    list.push_back({{"op", node.op},
+                    {"names", node.names},
+                    {"engine", node.engine},
+                    {"refusals", node.refusals},
+                    {"inputs", values_json(node.inputs)},
+                    {"outputs", values_json(node.outputs)},
+                    {"subgraphs", subgraphs}});
+  }
+  return list;
+}
+
+void print_infos(std::string_view title, const std::vector<ValueInfo>& infos) {
+  Table rows;
+  for (const ValueInfo& info : infos) {
+    rows.push_back({printable(info.name), declared_type(info), info.has_default ? "optional" : ""});
+  }
+  fmt::print("{}\n", title);
+  print_table(rows, "  ");
+}
+
+std::string results_text(const NodeReport& node) {
+  std::vector<std::string> types;
+  for (const ValueReport& value : node.outputs) {
+    types.push_back(printable(value.type) + (value.format == "plain" ? "" : " as " + value.format));
+  }
+  return fmt::to_string(fmt::join(types, ", "));
+}
+
+// Also counts the nodes of each engine.
+void print_nodes(const std::vector<NodeReport>& nodes, const std::string& indent, std::map<std::string, int>& counts) {
+  for (const NodeReport& node : nodes) {
+    ++counts[node.engine];
+    std::string origin = node.names.empty() ? "" : printable(node.names.front());
+    if (node.names.size() > 1) origin += fmt::format(" and {} more", node.names.size() - 1);
+    fmt::print("  {:10} {:24} {}{}\n", node.engine.empty() ? "-" : printable(node.engine), indent + printable(node.op),
+               results_text(node), origin.empty() ? "" : "  from " + origin);
+    for (const std::string& refusal : node.refusals) fmt::print("  {:10} {}  refused by {}\n", "", indent, refusal);
+    for (size_t index = 0; index < node.subgraphs.size(); ++index) {
+      fmt::print("  {:10} {}  subgraph {}\n", "", indent, index);
+      print_nodes(node.subgraphs[index], indent + "    ", counts);
+    }
+  }
+}
+
+void print_report(const Model& model, const ModelReport& report, std::optional<size_t> bound) {
+  std::map<std::string, int> counts;
+  fmt::print("nodes\n");
+  print_nodes(report.nodes, "", counts);
+  fmt::print("engines\n");
+  Table rows;
+  for (const auto& [engine, count] : counts) {
+    rows.push_back({engine.empty() ? "no kernel needed" : printable(engine), std::to_string(count)});
+  }
+  print_table(rows, "  ");
+  if (!model.metadata().empty()) fmt::print("metadata\n");
+  for (const auto& [key, value] : model.metadata()) fmt::print("  {}: {}\n", printable(key), printable(value));
+  print_infos("inputs", model.inputs());
+  print_infos("outputs", model.outputs());
+  if (!report.ranges.empty()) fmt::print("ranges\n");
+  for (const std::string& range : report.ranges) fmt::print("  {}\n", printable(range));
+  fmt::print("memory bound\n  {}\n", bound ? format_bytes(*bound) : "none: " + report.unbounded_reason);
+}
+
+}  // namespace
+
+void inspect_command(const Arguments& arguments) {
+  const Model model = open_model(arguments);
+  const ModelReport report = model.report();
+  const std::optional<size_t> bound = model.memory_bound(arguments.threads);
+  if (!arguments.json) return print_report(model, report, bound);
+  print_json({{"inputs", infos_json(model.inputs())},
+              {"outputs", infos_json(model.outputs())},
+              {"metadata", model.metadata()},
+              {"ranges", report.ranges},
+              {"memory_bound", bound ? Json(*bound) : Json()},
+              {"unbounded_reason", report.unbounded_reason},
+              {"nodes", nodes_json(report.nodes)}});
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,76 @@
+#include "commands/open_model.h"
+
+#include <fmt/core.h>
+
+#include "commands/settings.h"
+#include "commands/terminal.h"
+
+namespace treadle::cli {
+namespace {
+
+Model compile_onnx(const Arguments& arguments) {
+  if (arguments.no_mmap || arguments.check_weights || !arguments.fallback_engines.empty()) {
+    throw UsageError("--no-mmap, --check-weights and --fallback-engines need a .trdl file");
+  }
+  CompileOptions options{.optimize = !arguments.no_optimize,
+                         .tie_dims = !arguments.no_tie_dims,
+                         .feedable = arguments.feedable,
+                         .registry = open_registry(arguments)};
+  if (!arguments.engines.empty()) options.engines = arguments.engines;
+  for (const std::string& text : arguments.ranges) {
+    constexpr std::string_view usage = "--range NAME=1..512 or --range 'INPUT[AXIS]=1..512'";
+    const Setting setting = parse_setting(text, FreeText::key, usage);
+    const std::optional<Range> range = parse_range(setting.key, setting.value);
+    if (!range) throw UsageError(fmt::format("cannot read the range {:?}; write it as {}", text, usage));
+    options.ranges.push_back(*range);
+  }
+  for (const std::string& text : arguments.pins) {
+    const Setting pin = parse_setting(text, FreeText::key, "--pin NODE=ENGINE");
+    options.pins[pin.key] = pin.value;
+  }
+  const Progress progress("compiling");
+  return compile(arguments.model, options);
+}
+
+Model load_compiled(const Arguments& arguments) {
+  if (!arguments.ranges.empty() || !arguments.engines.empty() || arguments.no_optimize || arguments.no_tie_dims ||
+      !arguments.feedable.empty() || !arguments.pins.empty()) {
+    throw UsageError(
+        fmt::format("{:?} is compiled already; the options of compiling need its .onnx file", arguments.model));
+  }
+  const Progress progress("loading");
+  return load(arguments.model, {.mmap = !arguments.no_mmap,
+                                .check_weights = arguments.check_weights,
+                                .fallback_engines = arguments.fallback_engines,
+                                .registry = open_registry(arguments)});
+}
+
+}  // namespace
+
+Registry open_registry(const Arguments& arguments) {
+  Registry registry;
+  std::map<std::string, std::map<std::string, std::string>> options;
+  for (const std::string& text : arguments.engine_options) {
+    constexpr std::string_view usage = "--engine-option ENGINE.KEY=VALUE";
+    const Setting setting = parse_setting(text, FreeText::value, usage);
+    const size_t dot = setting.key.find('.');
+    if (dot == std::string::npos) throw UsageError(fmt::format("{:?} names no engine; write it as {}", text, usage));
+    options[setting.key.substr(0, dot)][setting.key.substr(dot + 1)] = setting.value;
+  }
+  for (const auto& [engine, values] : options) registry.set_engine_options(engine, values);
+  return registry;
+}
+
+bool is_compiled(const std::filesystem::path& path) { return path.extension() == ".trdl"; }
+
+Model open_model(const Arguments& arguments) {
+  Model model = is_compiled(arguments.model) ? load_compiled(arguments) : compile_onnx(arguments);
+  for (const std::string& warning : model.warnings()) fmt::print(stderr, "warning: {}\n", warning);
+  return model;
+}
+
+Session open_session(const Model& model, const Arguments& arguments) {
+  return Session(model, {.threads = arguments.threads, .memory_limit = arguments.memory_limit});
+}
+
+}  // namespace treadle::cli

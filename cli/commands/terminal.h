@@ -1,0 +1,44 @@
+// Text for people and JSON for programs.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace treadle::cli {
+
+using Json = nlohmann::ordered_json;
+using Table = std::vector<std::vector<std::string>>;
+
+// A name from a model as it is or, if a terminal could take it for more than text, quoted and escaped.
+std::string printable(std::string_view name);
+// As in "1.50 MiB" and "230 us".
+std::string format_bytes(size_t bytes);
+std::string format_seconds(double seconds);
+
+// Aligns the columns, and starts each row with `indent`.
+void print_table(const Table& rows, std::string_view indent = "");
+void print_json(const Json& document);
+
+// Shows what is being done, on a terminal only, for as long as it lives.
+class Progress {
+ public:
+  explicit Progress(std::string_view activity);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+};
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace treadle::cli

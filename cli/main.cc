@@ -1,0 +1,135 @@
+// The command line of `treadle`, and its exit statuses.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+
+#include "commands/commands.h"
+#include "treadle/treadle.h"
+
+namespace treadle::cli {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+// An option that may be given many times, with one value each time.
+CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* form,
+                      const char* help) {
+  return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* help, void (*run)(const Arguments&),
+                      Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.callback([run, &arguments] { run(arguments); });
+  command.add_flag("--json", arguments.json, "Report as JSON");
+  add_list(command, "--plugin", arguments.plugins, "PATH", "Load a plug-in");
+  add_list(command, "--engine-option", arguments.engine_options, "ENGINE.KEY=VALUE", "Set an option of an engine");
+  return command;
+}
+
+void add_model_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("model", arguments.model, "An .onnx or a .trdl file")->required()->type_name("FILE");
+
+  const char* onnx = "With an .onnx file";
+  add_list(command, "--range", arguments.ranges, "NAME=MIN..MAX", "The sizes of a dimension, or of 'INPUT[AXIS]'")
+      ->group(onnx);
+  add_list(command, "--engines", arguments.engines, "A,B", "Exactly these engines, in order of preference")
+      ->delimiter(',')
+      ->group(onnx);
+  command.add_flag("--no-optimize", arguments.no_optimize, "Keep the graph as imported")->group(onnx);
+  command.add_flag("--no-tie-dims", arguments.no_tie_dims, "Let input dimensions of one name differ")->group(onnx);
+  add_list(command, "--feedable", arguments.feedable, "NAME", "Keep this initialiser as an optional input")
+      ->group(onnx);
+  add_list(command, "--pin", arguments.pins, "NODE=ENGINE", "Run this node on this engine")->group(onnx);
+
+  const char* compiled = "With a .trdl file";
+  command.add_flag("--no-mmap", arguments.no_mmap, "Read the file into memory")->group(compiled);
+  command.add_flag("--check-weights", arguments.check_weights, "Verify the weights' checksum")->group(compiled);
+  add_list(command, "--fallback-engines", arguments.fallback_engines, "A,B", "For nodes whose own engine is absent")
+      ->delimiter(',')
+      ->group(compiled);
+}
+
+void add_threads_option(CLI::App& command, Arguments& arguments) {
+  command.add_option("--threads", arguments.threads, "By default, as many as the process may use")
+      ->check(CLI::Range(1, 4096));
+}
+
+void add_run_options(CLI::App& command, Arguments& arguments) {
+  add_model_options(command, arguments);
+  add_list(command, "--input", arguments.inputs, "NAME=FILE", "An input from an .npy or .pb file; others are made up");
+  add_list(command, "--dim", arguments.dims, "NAME=N",
+           "The size of a dimension, or of 'INPUT[AXIS]', in made-up inputs");
+  add_threads_option(command, arguments);
+  command.add_option("--memory-limit", arguments.memory_limit, "Refuse a run that needs more, as in 64MiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("BYTES");
+  command.add_option("--timeout", arguments.timeout, "End a run after this long")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SECONDS");
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& compile = add_command(app, "compile", "Write a model file", compile_command, arguments);
+  add_model_options(compile, arguments);
+  compile.add_option("-o,--output", arguments.output, "The .trdl file to write")->required()->type_name("FILE");
+
+  CLI::App& run = add_command(app, "run", "Run a model once and summarise its outputs", run_command, arguments);
+  add_run_options(run, arguments);
+  run.add_option("-o,--output", arguments.output, "Write the outputs there as .npy files")->type_name("DIR");
+  run.add_flag("--trace", arguments.trace, "Show each step, on standard error");
+
+  CLI::App& inspect = add_command(app, "inspect", "Show inputs, outputs, nodes, engines and the memory bound",
+                                  inspect_command, arguments);
+  add_model_options(inspect, arguments);
+  add_threads_option(inspect, arguments);
+
+  CLI::App& bench = add_command(app, "bench", "Time loading, the first run and warm runs", bench_command, arguments);
+  add_run_options(bench, arguments);
+  bench.add_option("--runs", arguments.runs, "How many warm runs; by default, two seconds' worth")
+      ->check(CLI::Range(1, 100'000'000).description(""));
+
+  add_command(app, "engines", "List the engines, and why any cannot work here", engines_command, arguments);
+  add_command(app, "ops", "List the operators of each engine", ops_command, arguments)
+      .add_flag("--markdown", arguments.markdown, "Print the page docs/operators.md");
+}
+
+int report_error(const char* message, int status) {
+  std::fprintf(stderr, "error: %s\n", message);
+  if (status == usage_status) std::fputs("  `treadle --help` and `treadle COMMAND --help` show the usage\n", stderr);
+  return status;
+}
+
+int run_command_line(int count, char** words) {
+  Arguments arguments;
+  CLI::App app("Compiles an ONNX model once, for every input shape in a range, and runs it.", "treadle");
+  app.set_version_flag("--version", "treadle " + std::string(version()));
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(42);
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty()) throw UsageError("name a command");
+  if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace treadle::cli
+
+int main(int count, char** words) {
+  using namespace treadle::cli;
+  try {
+    return run_command_line(count, words);
+  } catch (const UsageError& error) {
+    return report_error(error.what(), usage_status);
+  } catch (const std::exception& error) {
+    return report_error(error.what(), failure_status);
+  }
+}
