@@ -39,4 +39,5 @@ NB_MODULE(_core, module) {
   bind_registry(module);
   bind_model(module);
   bind_session(module);
+  bind_builder(module);
 }

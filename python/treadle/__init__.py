@@ -1,6 +1,7 @@
 """Compiles an ONNX model once, for every input shape in a range, and runs it fast in memory known beforehand."""
 
 from treadle import _core
+from treadle.builder import GraphBuilder, Value
 from treadle.errors import Cancelled, Error, InputError, KernelError, LimitError, ModelError
 from treadle.model import Model, compile, load
 from treadle.registry import Registry
@@ -12,6 +13,7 @@ __version__: str = _core.version
 __all__ = [
     "Cancelled",
     "Error",
+    "GraphBuilder",
     "InputError",
     "KernelError",
     "LimitError",
@@ -20,6 +22,7 @@ __all__ = [
     "Queue",
     "Registry",
     "Session",
+    "Value",
     "ValueInfo",
     "compile",
     "load",

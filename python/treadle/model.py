@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from treadle import _core
+from treadle.builder import GraphBuilder
 from treadle.errors import ModelError
 from treadle.registry import Registry
 from treadle.report import ModelReport
@@ -84,7 +85,7 @@ class Model:
 
 
 def compile(
-    source: Path | Bytes | ModelProto,
+    source: Path | Bytes | ModelProto | GraphBuilder,
     *,
     ranges: Ranges | None = None,
     engines: Iterable[str] | None = None,
@@ -94,7 +95,7 @@ def compile(
     pins: Mapping[str, str] | None = None,
     registry: Registry | None = None,
 ) -> Model:
-    """Compiles an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`.
+    """Compiles an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`, or the graph of a builder.
 
     Args:
         ranges: maps a dimension's name, or `(input, axis)`, to `(min, max)`, both included, or to one size.
@@ -103,15 +104,17 @@ def compile(
         tie_dims: False lets input dimensions of one name differ.
         feedable: initialisers, also listed as inputs, that stay optional inputs; the others become constants.
         pins: maps node names to the engines that must run them.
-        registry: the operators and engines to use; by default the built-in ones.
+        registry: the operators and engines to use; by default the built-in ones, or the builder's.
     """
-    registry = registry or Registry()
+    registry = registry or (source._registry if isinstance(source, GraphBuilder) else Registry())
     engine_names = None if engines is None else _names(engines)
     options = _core.CompileOptions(
         engine_names, optimize, tie_dims, _names(feedable), dict(pins or {}), registry._native
     )
     for key, sizes in (ranges or {}).items():
         _add_range(options, key, sizes)
+    if isinstance(source, GraphBuilder):
+        return Model(_warn_about(source._native.compile(options)), registry)
     onnx = source.SerializeToString() if hasattr(source, "SerializeToString") else _path_or_bytes(source)
     return Model(_warn_about(_core.compile(onnx, options)), registry)
 

@@ -40,6 +40,21 @@ def as_array(value: object, dtype: np.dtype[Any] | None = None) -> Array:
         raise InputError(f"cannot make an array of it: {error}") from None
 
 
+def as_attribute(value: Any) -> object:
+    """A node's attribute in one of the forms that the extension reads. An element type becomes its ONNX number."""
+    if isinstance(value, np.dtype | type):
+        return _core.dtype_number(np.dtype(value))
+    if isinstance(value, list | tuple | range):
+        return [as_attribute(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, bool) else value
+
+
+def as_results(results: object) -> list[Any]:
+    """What a user's function returned, as a list: None is no result, and a tuple or a list is several."""
+    return [] if results is None else list(results) if isinstance(results, tuple | list) else [results]
+
+
 def as_inputs(inputs: object) -> dict[str, object]:
     if not isinstance(inputs, Mapping):
         raise InputError(f"the inputs must be a dict from names to arrays, not {type(inputs).__name__}")

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 
 
-def run_onnxruntime(model, inputs, *, optimize=False):
-    """The outputs, by name, of a `ModelProto` or a file."""
+def onnxruntime_runner(model, *, optimize=False):
+    """A function from inputs to outputs, both by name, for a `ModelProto` or a file."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -15,7 +15,12 @@ def run_onnxruntime(model, inputs, *, optimize=False):
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-    return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True))
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def run_onnxruntime(model, inputs, *, optimize=False):
+    return onnxruntime_runner(model, optimize=optimize)(inputs)
 
 
 def assert_close(actual, expected, tolerance=1e-4):
