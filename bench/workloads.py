@@ -1,0 +1,134 @@
+"""What is timed: each workload is a model and the inputs that its calls go through in turn."""
+
+import os
+import wave
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench import small_models
+from bench.runtimes import Feed, OnnxRuntime
+from zoo.models import path_of
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    model: Callable[[Path], Path]
+    """Gives the ONNX file. One that it makes goes into the folder that it is given."""
+    feeds: Callable[[], Sequence[Feed]]
+    is_default: bool = True
+    is_threaded: bool = True
+    """False for one that is timed at one thread only."""
+    units: int = 1
+    """A call's time is divided by this: its iterations or operators."""
+    optimize: bool = True
+    tolerance: float = 1e-4
+    """How far Treadle's outputs may be from ONNX Runtime's, as a share of the largest."""
+
+
+def from_zoo(name: str) -> Callable[[Path], Path]:
+    return lambda _: path_of(name)
+
+
+def shared_file(name: str) -> Path:
+    path = Path(os.environ.get("TREADLE_SHARED", Path(__file__).parents[2] / "shared"), "models", name)
+    if not path.exists():
+        raise FileNotFoundError(f"there is no {path}")
+    return path
+
+
+def from_shared(name: str) -> Callable[[Path], Path]:
+    return lambda _: shared_file(name)
+
+
+def noise(*shape: int) -> np.typing.NDArray[np.float32]:
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def sentences(batch: int, length: int) -> Feed:
+    ids = np.random.default_rng(length).integers(1000, 30000, (batch, length))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def mixed_sentences() -> list[Feed]:
+    return [sentences(1, int(length)) for length in np.random.default_rng(0).permutation(np.linspace(4, 64, 14))]
+
+
+def pictures(batch: int) -> Feed:
+    return {"pixel_values": noise(batch, 3, 224, 224)}
+
+
+def pages() -> list[Feed]:
+    sizes = [(320, 480), (224, 352), (416, 288), (160, 640), (384, 384), (256, 544), (480, 224), (288, 320)]
+    return [{"image": noise(1, 3, height, width)} for height, width in sizes]
+
+
+def speech_frames(count: int = 200) -> list[Feed]:
+    """The calls of a stream, each with the state that the one before it gave."""
+    with wave.open(str(shared_file("silero_test.wav")), "rb") as sound:
+        samples = np.pad(np.frombuffer(sound.readframes(count * 512), "<i2") / np.float32(32768), (64, 0))
+    run = OnnxRuntime().open(shared_file("silero_vad.onnx"), threads=1)
+    feeds: list[Feed] = []
+    state = np.zeros((2, 1, 128), np.float32)
+    for start in range(0, count * 512, 512):
+        feeds.append({"input": samples[None, start : start + 576], "state": state, "sr": np.array(16000)})
+        _, state = run(feeds[-1])
+    return feeds
+
+
+def file_bytes() -> list[Feed]:
+    return [{"bytes": np.random.default_rng(0).integers(0, 257, (1, 2048), np.int32)}]
+
+
+def rows(count: int) -> list[Feed]:
+    return [{"x": part} for part in np.split(noise(1000, small_models.TREE_FEATURES), 1000 // count)]
+
+
+def loop_inputs() -> list[Feed]:
+    return [{"count": np.array(small_models.LOOP_ITERATIONS), "x": noise(4), "step": np.ones(4, np.float32)}]
+
+
+WORKLOADS = [
+    Workload("minilm", "MiniLM, one sentence of 4 to 64 tokens", from_zoo("minilm"), mixed_sentences),
+    Workload("minilm-batch", "MiniLM, 8 x 128", from_zoo("minilm"), lambda: [sentences(8, 128)]),
+    Workload("resnet50", "ResNet-50, batch 1", from_zoo("resnet50"), lambda: [pictures(1)]),
+    Workload("silero", "Silero VAD, streaming", from_shared("silero_vad.onnx"), speech_frames),
+    Workload(
+        "loop",
+        "an iteration of a Loop of one Add",
+        small_models.loop_of_one_add,
+        loop_inputs,
+        is_threaded=False,
+        units=small_models.LOOP_ITERATIONS,
+    ),
+    Workload(
+        "operator",
+        "a tiny Add, not fused by Treadle",
+        small_models.chain_of_adds,
+        lambda: [{"x0": noise(4), "step": np.ones(4, np.float32)}],
+        is_threaded=False,
+        units=small_models.CHAIN_LENGTH,
+        optimize=False,
+    ),
+    Workload("empty", "an empty call", small_models.identity, lambda: [{"x": noise(1)}], is_threaded=False),
+    # Quantising activations turns a difference in the last bit into a whole step, so no two runtimes agree closely.
+    Workload(
+        "minilm-int8",
+        "MiniLM int8, one sentence of 4 to 64 tokens",
+        from_zoo("minilm-int8"),
+        mixed_sentences,
+        is_default=False,
+        tolerance=0.2,
+    ),
+    Workload("vit", "ViT-base, batch 1", from_zoo("vit"), lambda: [pictures(1)], is_default=False),
+    Workload("ocr", "OCR detector, 8 image sizes in turn", from_shared("ppocr_v1_det.onnx"), pages, is_default=False),
+    Workload("magika", "Magika, batch 1", from_shared("magika_standard_v3_3.onnx"), file_bytes, is_default=False),
+    Workload("trees", "500 random trees, batch 1", small_models.tree_ensemble, lambda: rows(1), is_default=False),
+    Workload(
+        "trees-batch", "500 random trees, batch 1000", small_models.tree_ensemble, lambda: rows(1000), is_default=False
+    ),
+]
