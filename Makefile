@@ -1,0 +1,71 @@
+# Each target first installs what it needs and builds what has changed.
+
+BUILD := build/dev
+WARNINGS_AS_ERRORS ?= OFF
+RUN_PYTHON := PYTHONPATH=$(BUILD)/python .venv/bin/python
+TREADLE := $(BUILD)/bin/treadle
+SOURCE_FOLDERS := $(wildcard include src cli python testing plugins tests bench examples)
+CXX_FILES = $(shell find $(SOURCE_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu')
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.NOTPARALLEL:
+.PHONY: build configure demo test lint format bench zoo docs clean
+
+build: configure
+	cmake --build $(BUILD) --target treadle_cli treadle_python
+
+configure:
+	@scripts/setup build
+	@cmake --preset dev --log-level=WARNING -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WARNINGS_AS_ERRORS) >/dev/null
+
+# `make demo MODEL=your.onnx` runs any model on made-up inputs; ARGS="--dim batch=4" adds options to the run.
+demo: build
+ifdef MODEL
+	$(TREADLE) compile "$(MODEL)" -o build/demo.trdl
+	$(TREADLE) run build/demo.trdl $(ARGS)
+else
+	$(TREADLE) compile examples/shapes/shapes.onnx --range batch=1..64 -o build/demo.trdl
+	$(RUN_PYTHON) examples/shapes/predict.py build/demo.trdl
+endif
+
+test: configure
+	@scripts/setup test
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(RUN_PYTHON) -m pytest --quiet --numprocesses=auto --maxprocesses=4 $(ARGS)
+
+# clang-tidy needs the generated header, and reads each folder as the one unit that it is compiled as.
+lint: configure
+	@scripts/setup test lint
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	.venv/bin/ruff format --check --quiet
+	.venv/bin/ruff check --quiet
+	.venv/bin/mypy
+	cmake --build $(BUILD) --target treadle
+	run-clang-tidy-19 -quiet -p $(BUILD) -extra-arg=-w '^(?!.*nanobind)'
+
+format:
+	@scripts/setup lint
+	@clang-format-19 -i $(CXX_FILES)
+	.venv/bin/ruff check --quiet --fix --select I
+	.venv/bin/ruff format --quiet
+
+# `make bench ARGS="minilm startup"` runs only those; ARGS=--help lists them.
+bench: build
+	@scripts/setup test bench
+	$(RUN_PYTHON) -m bench $(ARGS)
+ifndef ARGS
+	cmake --build $(BUILD) --target treadle_kernel_bench
+	$(BUILD)/bin/treadle_kernel_bench
+endif
+
+zoo: build
+	@scripts/setup test
+	$(RUN_PYTHON) -m zoo $(ARGS)
+
+docs: build
+	$(TREADLE) ops --markdown > docs/operators.md
+
+clean:
+	rm -rf build

@@ -1,0 +1,2 @@
+add_executable(treadle_example_classify classify.cc)
+target_link_libraries(treadle_example_classify PRIVATE treadle::treadle)
