@@ -1,0 +1,144 @@
+// Operators that draw random numbers. A node keeps no state, so one with a seed draws the same numbers in every call.
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "ops/definition.h"
+#include "ops/math/definitions.h"
+#include "ops/tensor/arguments.h"
+
+namespace treadle {
+namespace {
+
+// Standard distributions differ between C++ libraries, so only the generator is the library's. With a whole seed the
+// uniform numbers are those of NumPy's `RandomState`.
+class RandomSource {
+ public:
+  explicit RandomSource(const Attributes& attributes) : generator_(seed_of(attributes)) {}
+
+  // In [0, 1).
+  double uniform() {
+    const auto high = static_cast<double>(generator_() >> 5);
+    const auto low = static_cast<double>(generator_() >> 6);
+    return (high * 0x1p26 + low) * 0x1p-53;
+  }
+  // By the transform of Box and Muller.
+  double normal() {
+    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+    return radius * std::cos(2 * std::numbers::pi * uniform());
+  }
+
+ private:
+  static uint32_t seed_of(const Attributes& attributes) {
+    if (!attributes.has("seed")) return std::random_device()();
+    const float seed = attributes.real("seed");
+    const bool is_whole = seed >= 0 && seed < 0x1p32F && seed == std::floor(seed);
+    return is_whole ? static_cast<uint32_t>(seed) : std::bit_cast<uint32_t>(seed);
+  }
+
+  std::mt19937 generator_;
+};
+
+void draw_uniform(Launch& launch) {
+  RandomSource source(launch.attributes());
+  const double low = launch.attributes().real("low");
+  const double high = launch.attributes().real("high");
+  std::vector<double> values(static_cast<size_t>(launch.output(0).size()));
+  for (double& value : values) value = low + (high - low) * source.uniform();
+  write_from(values, launch.output(0));
+}
+
+void draw_normal(Launch& launch) {
+  RandomSource source(launch.attributes());
+  const double mean = launch.attributes().real("mean");
+  const double scale = launch.attributes().real("scale");
+  std::vector<double> values(static_cast<size_t>(launch.output(0).size()));
+  for (double& value : values) value = mean + scale * source.normal();
+  write_from(values, launch.output(0));
+}
+
+void draw_bernoulli(Launch& launch) {
+  RandomSource source(launch.attributes());
+  std::vector<double> values = read_as<double>(launch.input(0));
+  for (double& value : values) value = source.uniform() < value ? 1 : 0;
+  write_from(values, launch.output(0));
+}
+
+void infer_multinomial(Inference& op) {
+  const Type& input = op.input(0);
+  constexpr std::string_view message = "needs a batch of one or more classes, but the input has the shape {}";
+  op.require(input.rank() == 2, message, input.shape);
+  op.require_at_most(1, input.dim(1), message, input.shape);
+  op.set_output(0, Dims{input.dim(0), op.attributes().integer("sample_size")});
+}
+
+void draw_classes(Launch& launch) {
+  RandomSource source(launch.attributes());
+  const TensorView output = launch.output(0);
+  const int64_t classes = launch.input(0).dim(1);
+  std::vector<double> logits = read_as<double>(launch.input(0));
+  std::vector<int64_t> drawn;
+  for (auto row = logits.begin(); row != logits.end(); row += classes) {
+    const double largest = *std::max_element(row, row + classes);
+    double total = 0;
+    for (double& entry : std::span(row, row + classes))
+      entry = total += entry == largest ? 1 : std::exp(entry - largest);
+    if (std::isnan(total)) fail<KernelError>("cannot draw from log-probabilities that hold NaN");
+    for (int64_t sample = 0; sample < output.dim(1); ++sample) {
+      drawn.push_back(std::upper_bound(row, row + classes - 1, total * source.uniform()) - row);
+    }
+  }
+  write_from(drawn, output);
+}
+
+// Draws one number for each element of its input.
+OpDefinition drawing_operator(std::string name, DTypeSet output_types, void (*kernel)(Launch&)) {
+  return {.name = std::move(name),
+          .inputs = {required("input")},
+          .outputs = {required("output", output_types)},
+          .attributes = {optional_attribute("seed", AttributeKind::real),
+                         optional_attribute("dtype", AttributeKind::integer)},
+          .output_dtype = stated_or_input_dtype,
+          .infer = same_shape_as_input,
+          .reference = kernel,
+          .is_random = true};
+}
+
+// Adds the operator that takes its shape from an input, and the one that takes it from an attribute.
+void add_distribution(Registry& registry, const std::string& name, void (*kernel)(Launch&), const AttributeSlot& first,
+                      const AttributeSlot& second) {
+  OpDefinition definition = drawing_operator(name + "Like", dtypes::floats, kernel);
+  definition.attributes.push_back(first);
+  definition.attributes.push_back(second);
+  registry.add_operator(definition);
+  definition.name = name;
+  definition.inputs.clear();
+  definition.attributes[1] = {"dtype", DType::float32};
+  definition.attributes.push_back(required_attribute("shape", AttributeKind::integers));
+  definition.infer = [](Inference& op) {
+    const Integers& shape = op.attributes().integers("shape");
+    op.set_output(0, Dims(shape.begin(), shape.end()));
+  };
+  registry.add_operator(std::move(definition));
+}
+
+}  // namespace
+
+void add_random_draws(Registry& registry) {
+  add_distribution(registry, "RandomUniform", draw_uniform, {"low", 0.0}, {"high", 1.0});
+  add_distribution(registry, "RandomNormal", draw_normal, {"mean", 0.0}, {"scale", 1.0});
+
+  OpDefinition bernoulli = drawing_operator("Bernoulli", dtypes::numbers | DType::boolean, draw_bernoulli);
+  bernoulli.inputs[0].dtypes = dtypes::floats;
+  registry.add_operator(std::move(bernoulli));
+
+  OpDefinition multinomial = drawing_operator("Multinomial", dtypes::indices, draw_classes);
+  multinomial.inputs[0].dtypes = dtypes::floats;
+  multinomial.attributes[1] = {"dtype", DType::int32};
+  multinomial.attributes.emplace_back("sample_size", 1);
+  multinomial.infer = infer_multinomial;
+  registry.add_operator(std::move(multinomial));
+}
+
+}  // namespace treadle

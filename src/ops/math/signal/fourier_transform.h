@@ -1,0 +1,32 @@
+// The discrete Fourier transform of one length, by the mixed-radix method of Cooley and Tukey.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace treadle {
+
+class FourierTransform {
+ public:
+  using Complex = std::complex<double>;
+
+  // The inverse divides by the length.
+  FourierTransform(int64_t length, bool is_inverse);
+
+  // `signal` has the transform's length. The result lasts until the next call.
+  std::span<const Complex> operator()(std::span<const Complex> signal);
+
+ private:
+  // Transforms every `stride`-th element.
+  void transform(const Complex* signal, int64_t stride, Complex* result);
+
+  int64_t length_;
+  double scale_;
+  std::vector<Complex> roots_;
+  std::vector<Complex> parts_;
+  std::vector<Complex> result_;
+};
+
+}  // namespace treadle
