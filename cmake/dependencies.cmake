@@ -11,6 +11,11 @@ find_package(fmt QUIET)
 treadle_require("${fmt_FOUND}" libfmt-dev)
 find_package(hwy QUIET)
 treadle_require("${hwy_FOUND}" libhwy-dev)
+# Debian 12 has no CMake package for these two.
+find_library(RE2_LIBRARY re2)
+treadle_require("${RE2_LIBRARY}" libre2-dev)
+find_library(UTF8PROC_LIBRARY utf8proc)
+treadle_require("${UTF8PROC_LIBRARY}" libutf8proc-dev)
 
 # These are used as headers alone. FlatBuffers' CMake package changes its name between releases; the others have none.
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)

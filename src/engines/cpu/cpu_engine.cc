@@ -15,6 +15,7 @@ const KernelTable& kernel_table() {
     add_product_kernels(entries);
     add_row_kernels(entries);
     add_element_kernels(entries);
+    add_tree_kernels(entries);
     return entries;
   }();
   return table;

@@ -33,6 +33,7 @@ std::shared_ptr<const Kernel> build_kernel(const Node& node, InstructionSet set)
 void add_product_kernels(KernelTable& table);
 void add_row_kernels(KernelTable& table);
 void add_element_kernels(KernelTable& table);
+void add_tree_kernels(KernelTable& table);
 
 // Whether some entry accepts the node as it stands, formats included. The optimiser tries a format by asking this.
 bool has_kernel_for(const Node& node);

@@ -82,6 +82,7 @@ void add_broadcast_adapters(AdapterTable& table);
 void add_normalization_adapters(AdapterTable& table);
 void add_sampling_adapters(AdapterTable& table);
 void add_renaming_adapters(AdapterTable& table);
+void add_flex_attention_adapter(AdapterTable& table);
 void add_microsoft_adapters(AdapterTable& table);
 
 // Null if there is none.

@@ -1,0 +1,143 @@
+// The operators that change each feature's value and keep the shape.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/classical/families.h"
+#include "ops/classical/samples.h"
+#include "ops/collection/key_list.h"
+
+namespace treadle {
+namespace {
+
+// A list has one value for all features, or one for each.
+void require_value_per_feature(Inference& op, std::string_view name, int64_t count) {
+  const Type& x = op.input(0);
+  if (count > 1)
+    op.require_equal(x.rank() > 0 ? x.dim(-1) : 1, count, "{} has {} values for the shape {}", name, count, x.shape);
+}
+
+Values decompose_scaler(Builder& builder, const Node& node) {
+  // Only doubles keep their own precision until the end.
+  const DType dtype = node.input(0)->type.dtype == DType::float64 ? DType::float64 : DType::float32;
+  Value* y = builder.cast(node.input(0), dtype);
+  for (const auto& [name, op] : {std::pair{"offset", "Sub"}, {"scale", "Mul"}}) {
+    const Reals& values = node.attributes.reals(name);
+    if (values.empty()) continue;
+    const Tensor operand = Tensor::of(values.size() == 1 ? Shape{} : Shape{std::ssize(values)}, values);
+    y = builder.add(op, {y, builder.cast(builder.constant(operand), dtype)});
+  }
+  return {builder.add("Cast", {y}, {{"to", DType::float32}})};
+}
+
+void binarize(Launch& launch) {
+  const double threshold = launch.attributes().real("threshold");
+  std::vector<double> values = read_as<double>(launch.input(0));
+  for (double& value : values) value = value > threshold ? 1 : 0;
+  write_from(values, launch.output(0));
+}
+
+Tensor imputed_values(const Attributes& attributes, DType dtype) {
+  return list_attribute(attributes, {dtypes::floats.contains(dtype) ? "imputed_value_floats" : "imputed_value_int64s"});
+}
+
+template <class T>
+void impute_as(Launch& launch, T missing) {
+  const std::vector<T> substitutes = read_as<T>(imputed_values(launch.attributes(), launch.input(0).dtype));
+  std::vector<T> values = read_as<T>(launch.input(0));
+  for (size_t index = 0; index < values.size(); ++index) {
+    T& value = values[index];
+    if (value == missing || (std::isnan(value) && std::isnan(missing))) value = substitutes[index % substitutes.size()];
+  }
+  write_from(values, launch.output(0));
+}
+
+void impute(Launch& launch) {
+  if (dtypes::floats.contains(launch.input(0).dtype)) {
+    impute_as<double>(launch, launch.attributes().real("replaced_value_float"));
+  } else {
+    impute_as<int64_t>(launch, launch.attributes().integer("replaced_value_int64"));
+  }
+}
+
+void infer_imputed(Inference& op) {
+  const Tensor substitutes = imputed_values(op.attributes(), op.input(0).dtype);
+  op.require(static_cast<bool>(substitutes), "has no imputed values for an input of {}", op.input(0).dtype);
+  require_value_per_feature(op, "the list of imputed values", substitutes.size());
+  same_shape_as_input(op);
+}
+
+double norm_of(std::span<const double> row, std::string_view norm) {
+  if (norm == "MAX") return std::ranges::max(row);
+  const bool is_l1 = norm == "L1";
+  double sum = 0;
+  for (const double value : row) sum += is_l1 ? std::abs(value) : value * value;
+  return is_l1 ? sum : std::sqrt(sum);
+}
+
+void normalize_samples(Launch& launch) {
+  const int64_t features = launch.input(0).dim(-1);
+  const std::string& kind = launch.attributes().text("norm");
+  std::vector<double> values = read_as<double>(launch.input(0));
+  for (size_t start = 0; start < values.size(); start += features) {
+    const std::span row = std::span(values).subspan(start, features);
+    const double norm = norm_of(row, kind);
+    if (norm == 0) continue;
+    for (double& value : row) value /= norm;
+  }
+  write_from(values, launch.output(0));
+}
+
+}  // namespace
+
+void add_feature_scaling(Registry& registry) {
+  registry.add_operator({
+      .name = "ai.onnx.ml.Scaler",
+      .inputs = {required("x", feature_dtypes)},
+      .outputs = {required("y", DType::float32)},
+      .attributes = {optional_attribute("offset", AttributeKind::reals),
+                     optional_attribute("scale", AttributeKind::reals)},
+      .infer =
+          [](Inference& op) {
+            for (const char* name : {"offset", "scale"}) {
+              require_value_per_feature(op, name, std::ssize(op.attributes().reals(name)));
+            }
+            same_shape_as_input(op);
+          },
+      .decompose = decompose_scaler,
+  });
+  registry.add_operator({
+      .name = "ai.onnx.ml.Binarizer",
+      .inputs = {required("x", feature_dtypes, 'T')},
+      .outputs = {required("y", feature_dtypes, 'T')},
+      .attributes = {{"threshold", 0.0}},
+      .infer = same_shape_as_input,
+      .reference = binarize,
+  });
+  registry.add_operator({
+      .name = "ai.onnx.ml.Imputer",
+      .inputs = {required("x", feature_dtypes, 'T')},
+      .outputs = {required("y", feature_dtypes, 'T')},
+      .attributes = {optional_attribute("imputed_value_floats", AttributeKind::reals),
+                     optional_attribute("imputed_value_int64s", AttributeKind::integers),
+                     {"replaced_value_float", 0.0},
+                     {"replaced_value_int64", 0}},
+      .infer = infer_imputed,
+      .reference = impute,
+  });
+  registry.add_operator({
+      .name = "ai.onnx.ml.Normalizer",
+      .inputs = {required("x", feature_dtypes)},
+      .outputs = {required("y", DType::float32)},
+      .attributes = {{"norm", "MAX"}},
+      .infer =
+          [](Inference& op) {
+            const std::string& norm = op.attributes().text("norm");
+            op.require(norm == "MAX" || norm == "L1" || norm == "L2", "norm is {}, not MAX, L1 or L2", norm);
+            sample_shape(op);
+            same_shape_as_input(op);
+          },
+      .reference = normalize_samples,
+  });
+}
+
+}  // namespace treadle

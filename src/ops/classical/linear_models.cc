@@ -1,0 +1,107 @@
+// Linear regression and classification.
+#include <array>
+#include <numeric>
+
+#include "ops/classical/families.h"
+#include "ops/classical/samples.h"
+#include "ops/classical/scores.h"
+#include "ops/collection/key_list.h"
+
+namespace treadle {
+namespace {
+
+// Checks that there is a row of coefficients and an intercept for each score, and returns the number of samples.
+Dim check_linear_model(Inference& op, int64_t scores) {
+  const auto [samples, features] = sample_shape(op);
+  const int64_t coefficients = std::ssize(op.attributes().reals("coefficients"));
+  const int64_t intercepts = std::ssize(op.attributes().reals("intercepts"));
+  op.require(scores > 0 && coefficients % scores == 0 && (intercepts == 0 || intercepts == scores),
+             "{} coefficients and {} intercepts do not make {} scores", coefficients, intercepts, scores);
+  op.require_equal(features, coefficients / scores, "has coefficients for {} features, but its input has {}",
+                   coefficients / scores, features);
+  score_transform(op.attributes());
+  return samples;
+}
+
+// Calls `use(sample, scores)` with the raw scores of each sample.
+void score_linearly(const Launch& launch, int64_t count, const std::function<void(int64_t, std::span<double>)>& use) {
+  const std::vector<double> x = read_as<double>(launch.input(0));
+  const int64_t features = launch.input(0).dim(-1);
+  const Reals& coefficients = launch.attributes().reals("coefficients");
+  const Reals& intercepts = launch.attributes().reals("intercepts");
+  std::vector<double> scores(count);
+  for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
+    const double* row = x.data() + sample * features;
+    for (int64_t index = 0; index < count; ++index) {
+      const double intercept = intercepts.empty() ? 0 : intercepts[index];
+      scores[index] = std::transform_reduce(row, row + features, coefficients.data() + index * features, intercept);
+    }
+    use(sample, scores);
+  }
+}
+
+void regress_linearly(Launch& launch) {
+  const ScoreTransform transform = score_transform(launch.attributes());
+  const TensorView y = launch.output(0);
+  score_linearly(launch, y.dim(1),
+                 [&](int64_t sample, std::span<double> scores) { write_scores(scores, transform, y, sample); });
+}
+
+// Two classes may share one score, which is that of the second.
+bool shares_one_score(const Attributes& attributes) {
+  return class_labels(attributes).size() == 2 && attributes.reals("intercepts").size() == 1;
+}
+
+void classify_linearly(Launch& launch) {
+  const ScoreTransform transform = score_transform(launch.attributes());
+  const Tensor labels = class_labels(launch.attributes());
+  const bool is_shared = shares_one_score(launch.attributes());
+  score_linearly(launch, is_shared ? 1 : labels.size(), [&](int64_t sample, std::span<double> scores) {
+    std::array both = {-scores[0], scores[0]};
+    if (is_shared) scores = both;
+    copy_element(labels, best_class(scores), launch.output(0), sample);
+    write_scores(scores, transform, launch.output(1), sample);
+  });
+}
+
+}  // namespace
+
+void add_linear_models(Registry& registry) {
+  registry.add_operator({
+      .name = "ai.onnx.ml.LinearRegressor",
+      .inputs = {required("x", feature_dtypes)},
+      .outputs = {required("y", DType::float32)},
+      .attributes = {required_attribute("coefficients", AttributeKind::reals),
+                     optional_attribute("intercepts", AttributeKind::reals),
+                     {"post_transform", "NONE"},
+                     {"targets", 1}},
+      .infer =
+          [](Inference& op) {
+            const int64_t targets = op.attributes().integer("targets");
+            op.set_output(0, Dims{check_linear_model(op, targets), targets});
+          },
+      .reference = regress_linearly,
+  });
+  registry.add_operator({
+      .name = "ai.onnx.ml.LinearClassifier",
+      .inputs = {required("x", feature_dtypes)},
+      .outputs = {required("labels", DType::string | DType::int64), required("scores", DType::float32)},
+      .attributes = {required_attribute("coefficients", AttributeKind::reals),
+                     optional_attribute("intercepts", AttributeKind::reals),
+                     optional_attribute("classlabels_ints", AttributeKind::integers),
+                     optional_attribute("classlabels_strings", AttributeKind::texts),
+                     {"multi_class", false},
+                     {"post_transform", "NONE"}},
+      .output_dtype = label_dtype,
+      .infer =
+          [](Inference& op) {
+            const int64_t classes = class_labels(op.attributes()).size();
+            const Dim samples = check_linear_model(op, shares_one_score(op.attributes()) ? 1 : classes);
+            op.set_output(0, Dims{samples});
+            op.set_output(1, Dims{samples, classes});
+          },
+      .reference = classify_linearly,
+  });
+}
+
+}  // namespace treadle

@@ -1,0 +1,211 @@
+// Support vector machines. One with no support vectors is linear: its coefficients are the weights of the features.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/classical/families.h"
+#include "ops/classical/pairwise_coupling.h"
+#include "ops/classical/samples.h"
+#include "ops/classical/scores.h"
+#include "ops/collection/key_list.h"
+
+namespace treadle {
+namespace {
+
+// The kernel function between each sample and each vector.
+class Similarities {
+ public:
+  Similarities(const Launch& launch, int64_t support_count, int64_t linear_count)
+      : x_(read_as<double>(launch.input(0))),
+        features_(launch.input(0).dim(-1)),
+        count_(support_count > 0 ? support_count : linear_count),
+        vectors_(launch.attributes().reals(support_count > 0 ? "support_vectors" : "coefficients")),
+        kind_(support_count > 0 ? launch.attributes().text("kernel_type") : "LINEAR"),
+        parameters_(launch.attributes().reals("kernel_params")) {
+    parameters_.resize(3);
+  }
+
+  std::vector<double> of(int64_t sample) const {
+    std::vector<double> values(count_);
+    for (int64_t index = 0; index < count_; ++index) {
+      values[index] = between(x_.data() + sample * features_, vectors_.data() + index * features_);
+    }
+    return values;
+  }
+
+ private:
+  double between(const double* x, const float* vector) const {
+    const double gamma = parameters_[0];
+    if (kind_ == "RBF") {
+      const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
+      return std::exp(-gamma * std::transform_reduce(x, x + features_, vector, 0.0, std::plus(), squared_gap));
+    }
+    const double dot = std::transform_reduce(x, x + features_, vector, 0.0);
+    if (kind_ == "LINEAR") return dot;
+    return kind_ == "POLY" ? std::pow(gamma * dot + parameters_[1], parameters_[2])
+                           : std::tanh(gamma * dot + parameters_[1]);
+  }
+
+  std::vector<double> x_;
+  int64_t features_;
+  int64_t count_;
+  const Reals& vectors_;
+  std::string kind_;
+  // Gamma, the constant term, and the degree.
+  Reals parameters_;
+};
+
+// Returns the number of samples.
+Dim check_machine(Inference& op, int64_t support_count, int64_t linear_count) {
+  const Attributes& attributes = op.attributes();
+  const std::string& kind = attributes.text("kernel_type");
+  op.require(kind == "LINEAR" || kind == "POLY" || kind == "RBF" || kind == "SIGMOID",
+             "kernel_type is {}, not LINEAR, POLY, RBF or SIGMOID", kind);
+  op.require(!attributes.reals("rho").empty(), "has no rho");
+  score_transform(attributes);
+  const int64_t count = support_count > 0 ? support_count : linear_count;
+  const int64_t values = std::ssize(attributes.reals(support_count > 0 ? "support_vectors" : "coefficients"));
+  op.require(values % count == 0, "{} values do not make {} vectors", values, count);
+  const auto [samples, features] = sample_shape(op);
+  op.require_equal(features, values / count, "its vectors have {} features, but its input has {}", values / count,
+                   features);
+  return samples;
+}
+
+void regress_by_machine(Launch& launch) {
+  const Attributes& attributes = launch.attributes();
+  const int64_t supports = attributes.integer("n_supports");
+  const Similarities similarities(launch, supports, 1);
+  const Reals& coefficients = attributes.reals("coefficients");
+  const ScoreTransform transform = score_transform(attributes);
+  for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
+    const std::vector<double> values = similarities.of(sample);
+    double score =
+        supports > 0 ? std::inner_product(values.begin(), values.end(), coefficients.begin(), 0.0) : values[0];
+    score += attributes.reals("rho").front();
+    if (attributes.flag("one_class")) score = score > 0 ? 1 : -1;
+    write_scores({&score, 1}, transform, launch.output(0), sample);
+  }
+}
+
+void infer_machine_regression(Inference& op) {
+  const int64_t supports = op.attributes().integer("n_supports");
+  op.require(std::ssize(op.attributes().reals("coefficients")) >= supports,
+             "needs a coefficient for each support vector");
+  op.set_output(0, Dims{check_machine(op, supports, 1), 1});
+}
+
+// Where each class's support vectors start, and then their number.
+Integers class_starts(const Attributes& attributes) {
+  Integers starts = {0};
+  for (const int64_t count : attributes.integers("vectors_per_class"))
+    starts.push_back(saturating_add(starts.back(), count));
+  return starts;
+}
+
+// Gives each pair of classes a score, and its winner a vote.
+std::vector<double> compare_pairs(const Attributes& attributes, const std::vector<double>& similarities,
+                                  const Integers& starts, std::vector<double>& votes) {
+  const float* coefficients = attributes.reals("coefficients").data();
+  const Reals& rho = attributes.reals("rho");
+  const auto support_of = [&](size_t own, size_t row) {
+    return std::inner_product(similarities.data() + starts[own], similarities.data() + starts[own + 1],
+                              coefficients + row * starts.back() + starts[own], 0.0);
+  };
+  std::vector<double> scores;
+  for (size_t i = 0; i < votes.size(); ++i) {
+    for (size_t j = i + 1; j < votes.size(); ++j) {
+      scores.push_back(support_of(i, j - 1) + support_of(j, i) + rho[scores.size()]);
+      ++votes[scores.back() > 0 ? i : j];
+    }
+  }
+  return scores;
+}
+
+// What a classifier shows for the scores of its pairs: probabilities, if it is calibrated.
+std::vector<double> shown_scores(const Attributes& attributes, std::vector<double> pairs, size_t classes) {
+  const Reals& slopes = attributes.reals("prob_a");
+  const Reals& offsets = attributes.reals("prob_b");
+  if (slopes.empty()) return classes == 2 ? std::vector{-pairs[0], pairs[0]} : pairs;
+  for (size_t pair = 0; pair < pairs.size(); ++pair)
+    pairs[pair] = 1 / (1 + std::exp(pairs[pair] * slopes[pair] + offsets[pair]));
+  return couple_pairs(pairs, classes);
+}
+
+void classify_by_machine(Launch& launch) {
+  const Attributes& attributes = launch.attributes();
+  const Tensor labels = class_labels(attributes);
+  const Integers starts = class_starts(attributes);
+  const Similarities similarities(launch, starts.back(), labels.size());
+  const ScoreTransform transform = score_transform(attributes);
+  for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
+    std::vector<double> scores = similarities.of(sample);
+    std::vector<double> votes(labels.size());
+    if (starts.back() > 0) {
+      scores = shown_scores(attributes, compare_pairs(attributes, scores, starts, votes), votes.size());
+    } else {
+      for (double& score : scores) score += attributes.reals("rho").front();
+      votes = scores;
+    }
+    copy_element(labels, best_class(votes), launch.output(0), sample);
+    write_scores(scores, transform, launch.output(1), sample);
+  }
+}
+
+void infer_machine_classes(Inference& op) {
+  const Attributes& attributes = op.attributes();
+  const int64_t classes = class_labels(attributes).size();
+  const Integers starts = class_starts(attributes);
+  op.require(std::ranges::is_sorted(starts), "vectors_per_class has a negative count");
+  const Dim samples = check_machine(op, starts.back(), classes);
+  int64_t columns = classes;
+  if (starts.back() > 0) {
+    const auto count = [&](std::string_view name) { return std::ssize(attributes.reals(name)); };
+    const int64_t pairs = classes * (classes - 1) / 2;
+    op.require(classes >= 2 && std::ssize(starts) == classes + 1 && count("rho") >= pairs &&
+                   count("coefficients") / (classes - 1) >= starts.back(),
+               "vectors_per_class, rho and coefficients do not fit {} classes", classes);
+    op.require(count("prob_a") == 0 || std::min(count("prob_a"), count("prob_b")) >= pairs,
+               "prob_a and prob_b need a value for each of {} pairs of classes", pairs);
+    if (count("prob_a") == 0) columns = std::max<int64_t>(pairs, 2);
+  }
+  op.set_output(0, Dims{samples});
+  op.set_output(1, Dims{samples, columns});
+}
+
+std::vector<AttributeSlot> machine_attributes(std::vector<AttributeSlot> own) {
+  for (const char* name : {"coefficients", "kernel_params", "rho", "support_vectors"}) {
+    own.push_back(optional_attribute(name, AttributeKind::reals));
+  }
+  own.emplace_back("kernel_type", "LINEAR");
+  own.emplace_back("post_transform", "NONE");
+  return own;
+}
+
+}  // namespace
+
+void add_support_vector_machines(Registry& registry) {
+  registry.add_operator({
+      .name = "ai.onnx.ml.SVMRegressor",
+      .inputs = {required("x", feature_dtypes)},
+      .outputs = {required("y", DType::float32)},
+      .attributes = machine_attributes({{"n_supports", 0}, {"one_class", false}}),
+      .infer = infer_machine_regression,
+      .reference = regress_by_machine,
+  });
+  registry.add_operator({
+      .name = "ai.onnx.ml.SVMClassifier",
+      .inputs = {required("x", feature_dtypes)},
+      .outputs = {required("labels", DType::string | DType::int64), required("scores", DType::float32)},
+      .attributes = machine_attributes({optional_attribute("classlabels_ints", AttributeKind::integers),
+                                        optional_attribute("classlabels_strings", AttributeKind::texts),
+                                        optional_attribute("prob_a", AttributeKind::reals),
+                                        optional_attribute("prob_b", AttributeKind::reals),
+                                        optional_attribute("vectors_per_class", AttributeKind::integers)}),
+      .output_dtype = label_dtype,
+      .infer = infer_machine_classes,
+      .reference = classify_by_machine,
+  });
+}
+
+}  // namespace treadle

@@ -1,0 +1,33 @@
+#include "ops/collection/container_operands.h"
+
+#include <algorithm>
+
+namespace treadle {
+
+DType sequence_dtype(Inference& op, size_t input) {
+  op.require(op.input(input).kind == ValueKind::sequence, "input {} must be a sequence", input);
+  return op.input(input).item_dtype;
+}
+
+std::vector<TensorView> sequence_items(const Launch& launch, size_t input) {
+  std::vector<TensorView> items = read_container(launch.input(input));
+  const DType declared = launch.node().input(input)->type.item_dtype;
+  for (const TensorView& item : items) {
+    if (item.dtype != declared) fail<KernelError>("a sequence of {} holds {}", name_of(declared), name_of(item.dtype));
+  }
+  return items;
+}
+
+void report_container(Launch& launch, std::span<const TensorView> items) {
+  write_container(items, launch.resize_output(0, Shape{container_size(items)}).data);
+}
+
+void report_copy(Launch& launch, const TensorView& tensor) {
+  const TensorView output = launch.resize_output(0, tensor.shape);
+  if (output.dtype != tensor.dtype) {
+    fail<KernelError>("a container of {} holds {}", name_of(output.dtype), name_of(tensor.dtype));
+  }
+  std::copy_n(tensor.as<std::byte>(), tensor.bytes(), output.as<std::byte>());
+}
+
+}  // namespace treadle

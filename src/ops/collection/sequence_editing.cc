@@ -1,0 +1,156 @@
+// Making, reading and changing sequences, a tensor at a time.
+#include "ops/collection/container_operands.h"
+#include "ops/collection/families.h"
+
+namespace treadle {
+namespace {
+
+// Counted from the front. Only an insertion may be one past the last item.
+int64_t read_position(const TensorView& position, size_t length, bool is_insertion) {
+  if (position.size() != 1) fail<KernelError>("the position must be one number, not {}", to_string(position.shape));
+  const auto count = static_cast<int64_t>(length);
+  const auto index = element_as<int64_t>(position);
+  if (index < -count || index > (is_insertion ? count : count - 1)) {
+    fail<KernelError>("position {} is outside a sequence of {} tensors", index, count);
+  }
+  return index < 0 ? index + count : index;
+}
+
+void add_sequence_makers(Registry& registry) {
+  registry.add_operator({
+      .name = "SequenceEmpty",
+      .outputs = {required("sequence", DType::container)},
+      .attributes = {{"dtype", DType::float32}},
+      .infer =
+          [](Inference& op) {
+            const DType dtype = op.attributes().dtype("dtype");
+            op.require(dtypes::tensors.contains(dtype), "a sequence cannot hold {}", dtype);
+            op.set_container(0, ValueKind::sequence, dtype);
+          },
+      .reference = [](Launch& launch) { report_container(launch, {}); },
+      .shape_class = ShapeClass::unbounded,
+  });
+  registry.add_operator({
+      .name = "SequenceConstruct",
+      .inputs = {variadic("tensors", dtypes::tensors, 'T')},
+      .outputs = {required("sequence", DType::container)},
+      .infer =
+          [](Inference& op) {
+            for (size_t index = 0; index < std::max<size_t>(op.input_count(), 1); ++index) {
+              op.require(op.has_input(index), "input {} is missing", index);
+            }
+            op.set_container(0, ValueKind::sequence, op.input(0).dtype);
+          },
+      .reference =
+          [](Launch& launch) {
+            std::vector<TensorView> items(launch.input_count());
+            for (size_t index = 0; index < items.size(); ++index) items[index] = launch.input(index);
+            report_container(launch, items);
+          },
+      .shape_class = ShapeClass::unbounded,
+      .accepts_unknown_rank = true,
+  });
+}
+
+void add_sequence_readers(Registry& registry) {
+  registry.add_operator({
+      .name = "SequenceLength",
+      .inputs = {required("sequence", DType::container)},
+      .outputs = {required("length", DType::int64)},
+      .infer =
+          [](Inference& op) {
+            sequence_dtype(op, 0);
+            op.set_output(0, Dims{});
+          },
+      .reference =
+          [](Launch& launch) { *launch.output(0).as<int64_t>() = std::ssize(read_container(launch.input(0))); },
+      .accepts_unknown_rank = true,
+  });
+  registry.add_operator({
+      .name = "SequenceAt",
+      .inputs = {required("sequence", DType::container), required("position", dtypes::indices)},
+      .outputs = {required("tensor")},
+      .output_dtype = [](Inference& op, size_t) { return sequence_dtype(op, 0); },
+      // Even the rank depends on the data.
+      .infer = [](Inference&) {},
+      .reference =
+          [](Launch& launch) {
+            const std::vector<TensorView> items = read_container(launch.input(0));
+            report_copy(launch, items[read_position(launch.input(1), items.size(), false)]);
+          },
+      .shape_class = ShapeClass::unbounded,
+      .accepts_unknown_rank = true,
+  });
+  // What one iteration of ONNX's SequenceMap takes from an input: an item of a sequence, or the whole of a tensor.
+  registry.add_operator({
+      .name = "SequenceMapItem",
+      .inputs = {required("input", dtypes::anything), required("position", dtypes::indices)},
+      .outputs = {required("tensor")},
+      .output_dtype =
+          [](Inference& op, size_t) {
+            return op.input(0).kind == ValueKind::tensor ? op.input(0).dtype : sequence_dtype(op, 0);
+          },
+      .infer =
+          [](Inference& op) {
+            if (op.input(0).kind == ValueKind::tensor) op.set_output(0, op.input(0));
+          },
+      .decompose = [](Builder& builder, const Node& node) -> Values {
+        if (node.input(0)->type.kind == ValueKind::tensor) return {builder.add("Identity", {node.input(0)})};
+        return {builder.add("SequenceAt", node.inputs())};
+      },
+      .shape_class = ShapeClass::unbounded,
+      .accepts_unknown_rank = true,
+  });
+}
+
+void insert_item(Launch& launch) {
+  std::vector<TensorView> items = read_container(launch.input(0));
+  const int64_t position = launch.input(2) ? read_position(launch.input(2), items.size(), true) : std::ssize(items);
+  items.insert(items.begin() + position, launch.input(1));
+  report_container(launch, items);
+}
+
+void erase_item(Launch& launch) {
+  std::vector<TensorView> items = read_container(launch.input(0));
+  if (items.empty()) fail<KernelError>("cannot erase from an empty sequence");
+  const int64_t position =
+      launch.input(1) ? read_position(launch.input(1), items.size(), false) : std::ssize(items) - 1;
+  items.erase(items.begin() + position);
+  report_container(launch, items);
+}
+
+void add_sequence_changers(Registry& registry) {
+  registry.add_operator({
+      .name = "SequenceInsert",
+      .inputs = {required("sequence", DType::container), required("tensor"), optional("position", dtypes::indices)},
+      .outputs = {required("result", DType::container)},
+      .infer =
+          [](Inference& op) {
+            const DType dtype = sequence_dtype(op, 0);
+            op.require(op.input(1).dtype == dtype, "cannot insert {} into a sequence of {}", op.input(1).dtype, dtype);
+            op.set_container(0, ValueKind::sequence, dtype);
+          },
+      .reference = insert_item,
+      .shape_class = ShapeClass::unbounded,
+      .accepts_unknown_rank = true,
+  });
+  registry.add_operator({
+      .name = "SequenceErase",
+      .inputs = {required("sequence", DType::container), optional("position", dtypes::indices)},
+      .outputs = {required("result", DType::container)},
+      .infer = [](Inference& op) { op.set_container(0, ValueKind::sequence, sequence_dtype(op, 0)); },
+      .reference = erase_item,
+      .shape_class = ShapeClass::unbounded,
+      .accepts_unknown_rank = true,
+  });
+}
+
+}  // namespace
+
+void add_sequence_editing(Registry& registry) {
+  add_sequence_makers(registry);
+  add_sequence_readers(registry);
+  add_sequence_changers(registry);
+}
+
+}  // namespace treadle

@@ -1,0 +1,133 @@
+// TfIdfVectorizer: counts the n-grams of a vocabulary in each row of tokens.
+#include <algorithm>
+#include <map>
+
+#include "ops/collection/families.h"
+#include "ops/collection/key_list.h"
+
+namespace treadle {
+namespace {
+
+// From the tokens of an n-gram to its column in the output.
+using Vocabulary = std::map<Integers, int64_t>;
+
+Tensor token_pool(const Attributes& attributes) { return list_attribute(attributes, {"pool_strings", "pool_int64s"}); }
+
+// Where the n-grams of each length start in the pool, from length 1, and then the pool's end.
+Integers pool_sections(const Attributes& attributes, int64_t pool_size) {
+  Integers starts = attributes.integers("ngram_counts");
+  starts.push_back(pool_size);
+  return starts;
+}
+
+// A token is its position in the input, so n-grams with a token that the input lacks are left out.
+Vocabulary possible_ngrams(const Attributes& attributes, const TensorView& x) {
+  const Integers pool = find_positions(x, token_pool(attributes));
+  const Integers starts = pool_sections(attributes, std::ssize(pool));
+  const int64_t* column = attributes.integers("ngram_indexes").data();
+  Vocabulary vocabulary;
+  for (int64_t length = 1; length < std::ssize(starts); ++length) {
+    for (int64_t start = starts[length - 1]; start < starts[length]; start += length, ++column) {
+      const auto first = pool.begin() + start;
+      if (std::count(first, first + length, -1) == 0) vocabulary.emplace(Integers(first, first + length), *column);
+    }
+  }
+  return vocabulary;
+}
+
+void count_ngrams(const Attributes& attributes, const Vocabulary& vocabulary, std::span<const int64_t> tokens,
+                  float* counts) {
+  const int64_t size = std::ssize(tokens);
+  const int64_t longest =
+      std::min(attributes.integer("max_gram_length"), std::ssize(attributes.integers("ngram_counts")));
+  const int64_t widest_step = std::min(attributes.integer("max_skip_count"), size) + 1;
+  for (int64_t length = attributes.integer("min_gram_length"); length <= longest; ++length) {
+    Integers ngram(length);
+    for (int64_t step = 1; step <= (length == 1 ? 1 : widest_step); ++step) {
+      for (int64_t start = 0; start + (length - 1) * step < size; ++start) {
+        for (int64_t index = 0; index < length; ++index) ngram[index] = tokens[start + index * step];
+        if (const auto found = vocabulary.find(ngram); found != vocabulary.end()) ++counts[found->second];
+      }
+    }
+  }
+}
+
+void vectorize_tokens(Launch& launch) {
+  const Attributes& attributes = launch.attributes();
+  const TensorView x = launch.input(0);
+  const TensorView y = launch.output(0);
+  const Vocabulary vocabulary = possible_ngrams(attributes, x);
+  const Integers tokens = find_positions(x, x);
+  const int64_t length = x.rank() > 0 ? x.dim(-1) : 1;
+  const int64_t width = y.dim(-1);
+  const Reals& weights = attributes.reals("weights");
+  const bool is_presence = attributes.text("mode") == "IDF";
+  const bool is_weighted = attributes.text("mode") != "TF" && !weights.empty();
+  for (int64_t row = 0; row < y.size() / width; ++row) {
+    float* counts = y.as<float>() + row * width;
+    std::fill_n(counts, width, 0.0F);
+    count_ngrams(attributes, vocabulary, std::span(tokens).subspan(row * length, length), counts);
+    for (int64_t column = 0; column < width; ++column) {
+      if (is_presence) counts[column] = std::min(counts[column], 1.0F);
+      if (is_weighted) counts[column] *= weights[column];
+    }
+  }
+}
+
+// Returns how many n-grams it holds.
+int64_t check_pool(Inference& op) {
+  const Tensor pool = token_pool(op.attributes());
+  op.require(pool && (pool.dtype() == DType::string) == (op.input(0).dtype == DType::string),
+             "needs pool_strings for an input of strings, and pool_int64s for one of integers");
+  const Integers starts = pool_sections(op.attributes(), pool.size());
+  op.require(starts.front() >= 0 && std::ranges::is_sorted(starts), "ngram_counts does not fit a pool of {}",
+             pool.size());
+  int64_t count = 0;
+  for (int64_t length = 1; length < std::ssize(starts); ++length) {
+    const int64_t tokens = starts[length] - starts[length - 1];
+    op.require(tokens % length == 0, "{} tokens of the pool do not make n-grams of length {}", tokens, length);
+    count += tokens / length;
+  }
+  return count;
+}
+
+void infer_token_vectors(Inference& op) {
+  const Attributes& attributes = op.attributes();
+  const std::string& mode = attributes.text("mode");
+  op.require(mode == "TF" || mode == "IDF" || mode == "TFIDF", "mode is {}, not TF, IDF or TFIDF", mode);
+  op.require(attributes.integer("min_gram_length") >= 1 && attributes.integer("max_skip_count") >= 0,
+             "min_gram_length must be positive, and max_skip_count not negative");
+  const Integers& columns = attributes.integers("ngram_indexes");
+  op.require(std::ssize(columns) >= std::max<int64_t>(check_pool(op), 1) && std::ranges::min(columns) >= 0,
+             "ngram_indexes must give a column for each n-gram of the pool");
+  const Dim width = Dim(std::ranges::max(columns)) + 1;
+  const Reals& weights = attributes.reals("weights");
+  op.require(weights.empty() || std::ssize(weights) >= width.value(), "has {} weights for {} columns", weights.size(),
+             width);
+  const Type& x = op.input(0);
+  op.require(x.rank() <= 2, "needs a list of tokens or a batch of lists, not the shape {}", x.shape);
+  op.set_output(0, x.rank() == 2 ? Dims{x.dim(0), width} : Dims{width});
+}
+
+}  // namespace
+
+void add_tf_idf_vectorizer(Registry& registry) {
+  registry.add_operator({
+      .name = "TfIdfVectorizer",
+      .inputs = {required("x", dtypes::indices | DType::string)},
+      .outputs = {required("y", DType::float32)},
+      .attributes = {required_attribute("mode", AttributeKind::text),
+                     required_attribute("min_gram_length", AttributeKind::integer),
+                     required_attribute("max_gram_length", AttributeKind::integer),
+                     required_attribute("max_skip_count", AttributeKind::integer),
+                     required_attribute("ngram_counts", AttributeKind::integers),
+                     required_attribute("ngram_indexes", AttributeKind::integers),
+                     optional_attribute("pool_int64s", AttributeKind::integers),
+                     optional_attribute("pool_strings", AttributeKind::texts),
+                     optional_attribute("weights", AttributeKind::reals)},
+      .infer = infer_token_vectors,
+      .reference = vectorize_tokens,
+  });
+}
+
+}  // namespace treadle
