@@ -50,17 +50,22 @@ class CpuEngine : public Engine {
   std::vector<StoreEntry> list_kernels() const override {
     constexpr int tuned_cost = 10;
     std::vector<StoreEntry> entries;
-    for (const KernelEntry& kernel : kernel_table()) entries.push_back({kernel.op, kernel.dtypes, tuned_cost});
+    for (const KernelEntry& kernel : kernel_table()) {
+      const DTypeSet widened = kernel.dtypes.contains(DType::float32) ? DType::float16 : DTypeSet{};
+      entries.push_back({kernel.op, kernel.dtypes | widened, tuned_cost});
+    }
     return entries;
   }
 
   Verdict check(const Node& node) const override {
     Verdict verdict;
-    find_kernel(node, verdict);
+    if (find_kernel(node, verdict) == nullptr && has_kernel_once_widened(node)) return Verdict::yes();
     return verdict;
   }
 
   void optimize_partition(Graph& partition) const override {
+    widen_float16(partition);
+    gather_one_hot_products(partition);
     fuse_products(partition);
     fuse_rows(partition);
     fuse_elements(partition);

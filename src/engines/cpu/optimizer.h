@@ -5,6 +5,13 @@
 
 namespace treadle::cpu {
 
+// Whether a node with float16 inputs has a kernel once the first stage has made it float32.
+bool has_kernel_once_widened(const Node& node);
+
+// Makes float16 nodes compute in float32. Large weights of MatMul and Gemm stay float16, each behind a Cast.
+void widen_float16(Graph& partition);
+// Turns products with one-hot rows into gathers.
+void gather_one_hot_products(Graph& partition);
 // Joins matrix products and convolutions with the bias, activation and residual that follow them.
 void fuse_products(Graph& partition);
 // Joins attention, normalisations and recurrent layers with their neighbours, and marks their weights for packing.

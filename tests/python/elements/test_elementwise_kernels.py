@@ -1,0 +1,103 @@
+"""Single element-wise operators on the cpu engine."""
+
+import itertools
+
+import numpy as np
+import pytest
+import treadle
+from onnx import helper
+from support import single_node_model
+from tuned_kernels import assert_tuned, random_array
+
+SIZES = (0, 1, 7, 67, 1031)
+EDGES = np.array([0.0, -0.0, 1, -1, 2.5, -3.5, np.inf, -np.inf, np.nan], np.float32)
+UNARY = "Abs Ceil Cos Floor HardSigmoid HardSwish IsNaN LeakyRelu Neg Reciprocal Round Sin"
+ARITHMETIC = "Add Sub Mul Div Max Min Equal Less LessOrEqual Greater GreaterOrEqual"
+
+
+def assert_node(op, registry, *feeds, **attributes):
+    assert_tuned(single_node_model(op, feeds[0], dynamic=True, **attributes), registry, *feeds)
+
+
+@pytest.mark.parametrize("op", UNARY.split())
+def test_unary_operators(cpu_registry, op):
+    assert_node(op, cpu_registry, {"x": EDGES}, *({"x": 4 * random_array((size,))} for size in SIZES))
+
+
+@pytest.mark.parametrize("op", [*ARITHMETIC.split(), "Pow", "PRelu"])
+def test_binary_operators_on_every_pair_of_edge_values(cpu_registry, op):
+    a, b = (grid.ravel() for grid in np.meshgrid(EDGES, EDGES))
+    assert_node(op, cpu_registry, {"a": a, "b": b})
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(
+    ("op", "attributes"), [(op, {}) for op in [*ARITHMETIC.split(), "Mod"]] + [("Mod", {"fmod": 1})]
+)
+def test_integer_operators(op, attributes, dtype):
+    a = np.append(random_array((66,), dtype), np.iinfo(dtype).max).astype(dtype)
+    b = random_array((67,), dtype, seed=1) | 1
+    assert_node(op, None, {"a": a, "b": b}, {"a": a, "b": b[:1]}, {"a": a[:1], "b": b}, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("op", "divisor", "message"), [("Div", 0, "by zero"), ("Mod", 0, "by zero"), ("Div", -1, "overflow")]
+)
+def test_integer_division_without_an_answer_is_an_error(op, divisor, message):
+    inputs = {"a": np.array([4, np.iinfo(np.int64).min]), "b": np.array([2, divisor])}
+    with pytest.raises(treadle.KernelError, match=message):
+        treadle.compile(single_node_model(op, inputs)).run(inputs)
+
+
+@pytest.mark.parametrize("op", ["And", "Or", "Xor", "Equal"])
+def test_logic(op):
+    assert_node(op, None, {"a": random_array((5, 7), bool), "b": random_array((1, 7), bool)})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64, bool])
+def test_where(cpu_registry, dtype):
+    shapes = itertools.product([(5, 67), (5, 1), (1, 1)], repeat=3)
+    feeds = [
+        {"c": random_array(c, bool), "a": random_array(a, dtype), "b": random_array(b, dtype, 1)} for c, a, b in shapes
+    ]
+    assert_node("Where", cpu_registry, *feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (None, 1), (-1, None), (None, None), (1, -1)])
+def test_clip(cpu_registry, dtype, low, high):
+    bounds = {name: None if bound is None else np.array(bound, dtype) for name, bound in (("low", low), ("high", high))}
+    inputs = {"x": EDGES if dtype == np.float32 else random_array((9,), dtype)} | bounds
+    feed = {name: array for name, array in inputs.items() if array is not None}
+    assert_tuned(single_node_model("Clip", inputs), cpu_registry, feed)
+
+
+@pytest.mark.parametrize("exponent", [*np.float32([2, 3, 0.5, -1, 1.7, 0]), np.int64(2), np.int32(5)])
+def test_constant_powers(cpu_registry, exponent):
+    source = single_node_model("Pow", {"x": EDGES}, constants={"exponent": exponent})
+    assert_tuned(source, cpu_registry, {"x": EDGES})
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float16, np.float64, np.int32, np.int64, np.uint8, bool])
+def test_casts(cpu_registry, source):
+    for target in (np.float32, np.float16, np.int8, np.int32, np.int64, bool):
+        to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
+        assert_node("Cast", cpu_registry, *({"x": random_array((size,), source)} for size in SIZES), to=to)
+
+
+@pytest.mark.parametrize("op", ["Max", "Min", "Sum"])
+@pytest.mark.parametrize("count", [1, 4])
+def test_any_number_of_operands(op, count):
+    shapes = [(3, 1), (3, 37), (1, 1), (1, 37)][:count]
+    assert_node(op, None, {f"x{index}": random_array(shape) for index, shape in enumerate(shapes)})
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 5, 7), (3, 2, 301, 17), (2, 2, 3, 4099), (2, 0, 3, 2), (5, 31, 33, 16)])
+def test_every_pattern_of_broadcasting(cpu_registry, shape):
+    parts = list(itertools.product(*((1, size) for size in shape)))
+    pairs = [(shape, part) for part in parts] + list(zip(parts, reversed(parts), strict=True))
+    assert_node("Sub", cpu_registry, *({"a": random_array(a), "b": random_array(b, seed=1)} for a, b in pairs))
+
+
+def test_an_operand_of_lower_rank(cpu_registry):
+    assert_node("Sub", cpu_registry, {"a": random_array((3, 1)), "b": random_array((2, 2, 1, 2, 2, 2, 1, 5))})

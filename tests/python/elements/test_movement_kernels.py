@@ -1,0 +1,125 @@
+"""Operators that move data, on the cpu engine."""
+
+import itertools
+
+import numpy as np
+import pytest
+import treadle
+from onnx import numpy_helper
+from support import single_node_model
+from tuned_kernels import assert_tuned, random_array
+
+DTYPES = [np.uint8, np.float16, np.float32, np.int64]
+
+
+def assert_node(op, registry, *feeds, tolerance=0, **options):
+    source = single_node_model(op, feeds[0], dynamic=True, **options)
+    present = ({name: array for name, array in feed.items() if array is not None} for feed in feeds)
+    assert_tuned(source, registry, *present, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("perm", list(itertools.permutations(range(3)))[1:])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_transpose(cpu_registry, perm, dtype):
+    shapes = [(2, 3, 5), (19, 1, 37), (0, 4, 4), (9, 67, 131), (16, 8, 4)]
+    assert_node("Transpose", cpu_registry, *({"x": random_array(shape, dtype)} for shape in shapes), perm=perm)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("shape", [(3, 5, 7), (2, 1, 1), (11, 53, 67), (2, 3, 9001)])
+def test_concat_and_split(cpu_registry, axis, shape):
+    sizes = [shape[axis], 0, 1, 2]
+    parts = {
+        f"x{size}_{index}": random_array(shape).take(range(size), axis, mode="wrap") for index, size in enumerate(sizes)
+    }
+    assert_node("Concat", cpu_registry, parts, axis=axis)
+    whole = np.concatenate(list(parts.values()), axis)
+    assert_node("Split", cpu_registry, {"x": whole, "sizes": np.array(sizes)}, axis=axis, outputs=4)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_slice_follows_its_data_while_the_shapes_stay(cpu_registry, dtype):
+    x = random_array((7, 43, 131), dtype)
+    windows = [
+        ([1, 2], [4, 99], [0, 2], [1, 1]),
+        ([2, 5], [5, 102], [0, 2], [1, 1]),
+        ([-1, -1], [-99, -999], [1, 2], [-2, -1]),
+        ([0, 1], [99, 999], [1, -1], [1, 3]),
+        ([3, 0], [3, 5], [0, 1], [1, 1]),
+        ([3, 0], [6, 5], [0, 1], [2**62, 1]),
+    ]
+    names = ("starts", "ends", "axes", "steps")
+    feeds = [{"x": x} | dict(zip(names, map(np.array, window), strict=True)) for window in windows]
+    assert_node("Slice", cpu_registry, *feeds)
+    assert_node("Slice", cpu_registry, {"x": x}, constants={name: feeds[2][name] for name in names})
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(("dtype", "index_type"), [(np.float32, np.int64), (np.uint8, np.int32)])
+def test_gather(cpu_registry, axis, dtype, index_type):
+    x = random_array((5, 301, 67), dtype)
+    generator = np.random.default_rng(0)
+    lists = [
+        generator.integers(-x.shape[axis], x.shape[axis], shape, index_type) for shape in [(1, 1), (0, 2), (3, 97)]
+    ]
+    assert_node("Gather", cpu_registry, *({"x": x, "indices": indices} for indices in lists), axis=axis)
+
+
+@pytest.mark.parametrize("index", [5, -6])
+def test_gather_refuses_an_index_out_of_range(index):
+    inputs = {"x": random_array((5, 2)), "indices": np.array([0, index])}
+    with pytest.raises(treadle.KernelError, match=str(index)):
+        treadle.compile(single_node_model("Gather", inputs)).run(inputs)
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_pad(cpu_registry, mode):
+    cases = [
+        ((2, 3, 5), [0, 1, 2, 0, 2, 1]),
+        ((2, 3, 5), [0, 2, 1, 0, 1, 2]),
+        ((1, 2, 3), [2, 7, 11, 3, 6, 9]),
+        ((4, 5, 6), [-1, 2, -2, 1, -1, 3]),
+        ((3, 101, 97), [0, 3, 17, 1, 2, 19]),
+        ((0, 2, 2), [0, 1, 1, 0, 1, 1]),
+    ]
+    if mode == "constant":
+        cases += [((0, 2, 2), [1, 0, 0, 1, 0, 0]), ((2, 2, 2), [-3, 0, 0, 4, 0, 0])]
+    feeds = [{"x": random_array(shape), "pads": np.array(pads), "value": np.array(1.5, "f")} for shape, pads in cases]
+    assert_node("Pad", cpu_registry, *feeds, mode=mode)
+
+
+@pytest.mark.parametrize("op", ["Expand", "Tile"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_repetition(cpu_registry, op, dtype):
+    cases = [((1, 3, 1), [2, 3, 67]), ((2, 1, 5), [1, 7, 1]), ((1, 1, 1), [3, 0, 2]), ((1, 31, 1), [29, 1, 37])]
+    assert_node(op, cpu_registry, *({"x": random_array(shape, dtype), "to": np.array(to)} for shape, to in cases))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_constant_of_shape(cpu_registry, dtype):
+    feeds = [{"shape": np.array(shape)} for shape in ([3, 7], [0, 2], [301, 331])]
+    assert_node("ConstantOfShape", cpu_registry, *feeds, value=numpy_helper.from_array(np.array([7], dtype)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
+def test_range(dtype):
+    cases = [(0, 5, 1), (1, 6, 1), (10, -3.5, -2.2), (3, 3, 1)]
+    names = ("start", "limit", "delta")
+    feeds = [{name: np.array(value).astype(dtype) for name, value in zip(names, case, strict=True)} for case in cases]
+    assert_node("Range", None, *feeds, tolerance=1e-7)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"])
+def test_resize(cpu_registry, mode, coordinates):
+    scales = [
+        [1, 1, 2, 2],
+        [1, 1, 2.01, 2.01],
+        [1, 1, 0.6, 1.7],
+        [1, 3, 2, 1],
+        [2, 1, 1, 1],
+        [1, 1, 1, 1],
+        [2, 2, 2, 2],
+    ]
+    feeds = [{"x": random_array((2, 5, 23, 37)), "roi": None, "scales": np.float32(scale)} for scale in scales]
+    assert_node("Resize", cpu_registry, *feeds, mode=mode, coordinate_transformation_mode=coordinates, tolerance=1e-6)
