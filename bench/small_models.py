@@ -7,7 +7,8 @@ import onnx
 from onnx import helper
 
 LOOP_ITERATIONS = 10_000
-CHAIN_LENGTH = 1_000
+# OpenVINO takes minutes to compile a chain of a thousand.
+CHAIN_LENGTH = 200
 TREE_FEATURES = 30
 
 

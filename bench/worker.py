@@ -12,6 +12,8 @@ import numpy as np
 
 from bench.runtimes import Feed, Run, Runtime
 
+PATIENCE_SECONDS = 120
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
@@ -82,6 +84,9 @@ class Worker:
         """Returns only once the process is idle again."""
         try:
             self._connection.send((method, arguments, keywords))
+            if not self._connection.poll(PATIENCE_SECONDS):
+                self._process.kill()
+                raise WorkerError(f"it gave no answer in {PATIENCE_SECONDS} s")
             failure, result = self._connection.recv()
         except (EOFError, ConnectionError):
             raise WorkerError("its process died") from None

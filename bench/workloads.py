@@ -107,7 +107,7 @@ WORKLOADS = [
     ),
     Workload(
         "operator",
-        "a tiny Add, not fused by Treadle",
+        f"one of {small_models.CHAIN_LENGTH} tiny Adds, not fused by Treadle",
         small_models.chain_of_adds,
         lambda: [{"x0": noise(4), "step": np.ones(4, np.float32)}],
         is_threaded=False,
