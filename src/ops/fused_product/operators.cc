@@ -1,7 +1,117 @@
+// Products with their bias, residual and activation: activation(product(x, weights) + bias + residual).
 #include "ops/operators.h"
 
-namespace treadle {
+#include "ops/definition.h"
+#include "ops/fused_product/activation.h"
+#include "ops/fused_product/winograd_filter.h"
+#include "ops/neural/convolution.h"
+#include "ops/neural/shape_checks.h"
 
-void add_fused_product_operators(Registry& /*registry*/) {}
+namespace treadle {
+namespace {
+
+// Checks what follows a product of this shape, and sets the output.
+void infer_epilogue(Inference& op, const Dims& shape, Dim columns) {
+  Activation::of(op.attributes());
+  require_shape(op, 2, {columns});
+  require_shape(op, 3, shape);
+  op.set_output(0, shape);
+}
+
+Values build_epilogue(Builder& graph, const Node& node, Value* y) {
+  if (node.input(3) != nullptr) y = graph.add("Add", {y, node.input(3)});
+  return {Activation::of(node.attributes).build(graph, y)};
+}
+
+void infer_linear(Inference& op) {
+  Dims shape = op.input(0).shape;
+  Dims weights = op.input(1).shape;
+  op.require(!shape.empty() && weights.size() == 2, "cannot multiply {} by the weights {}", shape, weights);
+  if (op.attributes().flag("transposed")) std::swap(weights[0], weights[1]);
+  op.require_equal(shape.back(), weights[0], "cannot multiply {} by {}: inner dimensions {} and {} differ", shape,
+                   weights, shape.back(), weights[0]);
+  shape.back() = weights[1];
+  infer_epilogue(op, shape, weights[1]);
+}
+
+Values decompose_linear(Builder& graph, const Node& node) {
+  Value* weights = graph.cast(node.input(1), DType::float32);
+  if (node.attributes.flag("transposed")) weights = graph.add("Transpose", {weights});
+  Value* y = graph.add("MatMul", {node.input(0), weights});
+  if (node.input(2) != nullptr) y = graph.add("Add", {y, node.input(2)});
+  return build_epilogue(graph, node, y);
+}
+
+Values build_convolution(Builder& graph, const Node& node, std::string_view op, Value* weights) {
+  Attributes attributes = node.attributes;
+  for (const char* name : {"activation", "alpha", "beta"}) attributes.erase(name);
+  return build_epilogue(graph, node, graph.add(op, {node.input(0), weights, node.input(2)}, std::move(attributes)));
+}
+
+void infer_winograd(Inference& op) {
+  Dims weights = op.input(1).shape;
+  op.require(weights.size() == 4 && weights[2] == winograd::side && weights[3] == winograd::side,
+             "the weights {} are not transformed filters of 6 x 6", weights);
+  const Attributes& attributes = op.attributes();
+  const auto is_one = [](int64_t value) { return value == 1; };
+  op.require(attributes.integer("group") == 1 && std::ranges::all_of(attributes.integers("strides"), is_one) &&
+                 std::ranges::all_of(attributes.integers("dilations"), is_one),
+             "takes no groups, strides or dilations");
+  weights[2] = weights[3] = winograd::filter_side;
+  infer_epilogue(op, convolution_shape(op, op.input(0).shape, weights), weights[0]);
+}
+
+Values decompose_winograd(Builder& graph, const Node& node) {
+  Value* inverse = graph.constant(winograd::inverse_filter_transform());
+  Value* filters =
+      graph.add("MatMul", {graph.add("MatMul", {inverse, node.input(1)}), graph.add("Transpose", {inverse})});
+  return build_convolution(graph, node, "Conv", filters);
+}
+
+OpDefinition fused_product(std::string name, std::vector<AttributeSlot> attributes,
+                           DTypeSet weight_dtypes = DType::float32) {
+  attributes.insert(attributes.end(), {{"activation", "none"}, {"alpha", 0.0F}, {"beta", 0.0F}});
+  return {
+      .name = std::move(name),
+      .inputs = {required("x", DType::float32), required("weights", weight_dtypes), optional("bias", DType::float32),
+                 optional("residual", DType::float32)},
+      .outputs = {required("y", DType::float32)},
+      .attributes = std::move(attributes),
+      .is_heavy = true,
+  };
+}
+
+// Has the attributes and the shape rule of a standard convolution.
+OpDefinition fused_convolution(const OpDefinition& plain) {
+  OpDefinition definition = fused_product("Fused" + plain.name, plain.attributes);
+  definition.infer = [infer_plain = plain.infer](Inference& op) {
+    infer_plain(op);
+    if (all_ranks_known(op)) infer_epilogue(op, Dims(op.output(0).shape), op.output(0).dim(1));
+  };
+  definition.decompose = [op = plain.name](Builder& graph, const Node& node) {
+    return build_convolution(graph, node, op, node.input(1));
+  };
+  definition.accepts_unknown_rank = true;
+  return definition;
+}
+
+}  // namespace
+
+void add_fused_product_operators(Registry& registry) {
+  // The weights are [depth, columns], or the other way round if `transposed`.
+  OpDefinition linear = fused_product("Linear", {{"transposed", 0}}, DType::float32 | DType::float16);
+  linear.infer = infer_linear;
+  linear.decompose = decompose_linear;
+  registry.add_operator(std::move(linear));
+
+  for (const char* op : {"Conv", "ConvTranspose"})
+    registry.add_operator(fused_convolution(*registry.find_operator(op)));
+
+  // A FusedConv of 3 x 3 whose weights have been through `winograd::transform_filters`.
+  OpDefinition winograd = fused_product("WinogradConv", convolution_attributes());
+  winograd.infer = infer_winograd;
+  winograd.decompose = decompose_winograd;
+  registry.add_operator(std::move(winograd));
+}
 
 }  // namespace treadle

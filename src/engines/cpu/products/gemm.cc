@@ -2,18 +2,17 @@
 #include "engines/cpu/products/gemm.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "engines/cpu/elements/copy_loops.h"
 #include "engines/cpu/products/block.h"
 #include "engines/cpu/products/part.h"
-#include "engines/cpu/products/transpose.h"
 
 namespace treadle::cpu {
 namespace {
 
 // A block of weights, the next one that is being fetched, and a block of rows share a cache of 1 MB.
 constexpr int64_t most_block_depth = 512;
-constexpr int64_t row_block_floats = 80 << 10;
+constexpr int64_t row_block_floats = 64 << 10;
 constexpr int64_t most_block_rows = 64 * tile_rows;
 // Weights up to this size stay in the cache while the rows pass by, in small blocks.
 constexpr int64_t resident_weight_floats = 80 << 10;
@@ -152,21 +151,11 @@ void multiply(InstructionSet set, const Product& product, const Threads& threads
 
 void pack_panels(InstructionSet set, const float* matrix, int64_t depth, int64_t columns, int64_t depth_stride,
                  int64_t column_stride, float* panels) {
-  for (int64_t column = 0; column < columns; column += panel_width, panels += depth * panel_width) {
+  PlaneCopy* const copy_plane = copy_loops_for(sizeof(float), set).copy_plane;
+  for (int64_t column = 0; column < columns && depth > 0; column += panel_width, panels += depth * panel_width) {
     const int64_t width = std::min(panel_width, columns - column);
-    const float* source = matrix + column * column_stride;
     if (width < panel_width) std::fill_n(panels, depth * panel_width, 0.0F);
-    if (depth_stride == 1) {
-      transpose_floats(set, source, width, depth, column_stride, panels, panel_width);
-    } else if (column_stride == 1 && width == panel_width) {
-      for (int64_t k = 0; k < depth; ++k) {
-        std::memcpy(panels + k * panel_width, source + k * depth_stride, panel_width * sizeof(float));
-      }
-    } else {
-      for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t n = 0; n < width; ++n) panels[k * panel_width + n] = source[k * depth_stride + n * column_stride];
-      }
-    }
+    copy_plane({depth, depth_stride, panel_width}, {width, column_stride, 1}, matrix + column * column_stride, panels);
   }
 }
 

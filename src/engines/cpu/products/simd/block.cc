@@ -19,11 +19,13 @@ constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 
 // How many steps ahead the weights are fetched into the first-level cache.
 constexpr int64_t fetch_distance = 8;
 
-// At each step of its sum a tile fetches a line from the next panel, and after the last panel moves on in all of them
-// by `step`. In bytes.
+// The sum advances in groups of this many steps.
+constexpr int64_t group_steps = 4;
+
+// A tile's share of fetching the next block. In each run it starts `distance` bytes from its own weights, and for each
+// group of steps fetches one line of each panel, then moves on by `step` bytes.
 struct Lookahead {
-  uintptr_t address;
-  int64_t panel_stride;
+  int64_t distance;
   int64_t step;
 };
 
@@ -33,11 +35,19 @@ HWY_INLINE void keep_in_register(T& value) {
   asm("" : "+r"(value));
 }
 
+// Left to choose among the instruction's forms, GCC moves sums between registers in an unrolled loop.
+HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 template <int Rows, int Vectors>
 class TileSums {
  public:
-  HWY_INLINE explicit TileSums(const Block& tile)
-      : tile_(tile), last_lanes_(tile.columns - (Vectors - 1) * float_lanes) {
+  HWY_INLINE explicit TileSums(const Block& tile) : tile_(tile), last_lanes_((tile.columns - 1U) % float_lanes + 1) {
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       const Vector bias = tile.bias != nullptr ? load(tile.bias, v) : hn::Zero(Floats());
@@ -49,14 +59,14 @@ class TileSums {
   HWY_INLINE void fetch_rows(const float* matrix) const {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
+      const float* start = matrix + tile_.output_offsets[row];
+      keep_in_register(start);
 #pragma GCC unroll 4
-      for (int panel = 0; panel < panels; ++panel) {
-        __builtin_prefetch(matrix + tile_.output_offsets[row] + panel * panel_width);
-      }
+      for (int panel = 0; panel < panels; ++panel) __builtin_prefetch(start + panel * panel_width);
     }
   }
 
-  HWY_INLINE void add_run(const Run& run, Lookahead& ahead) {
+  HWY_INLINE void add_run(const Run& run, Lookahead ahead) {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
       ends_[row] = tile_.input + run.input_offset + tile_.run_length + tile_.input_offsets[row];
@@ -65,16 +75,24 @@ class TileSums {
 #pragma GCC unroll 4
     for (int panel = 0; panel < panels; ++panel) {
       weights_[panel] = tile_.weights + run.weight_row * panel_width + panel * tile_.panel_stride;
+      keep_in_register(weights_[panel]);
     }
-    for (int64_t k = -tile_.run_length; k < 0; ahead.address += ahead.step) {
-      const int64_t stop = std::min<int64_t>(k + block_panels, 0);
-      uintptr_t line = ahead.address;
+    int64_t k = -tile_.run_length;
+    // Tall tiles are limited by how many instructions the core can start, so theirs are as few as can be.
+    if constexpr (Rows >= tile_rows - 1 && float_lanes > 1) {
+      while (k <= -group_steps) {
+        fetch_next_block(ahead);
+#pragma GCC unroll 4
+        for (int64_t step = 0; step < group_steps; ++step) add_step(k, step);
+        advance(k, group_steps);
+      }
+    }
+    while (k < 0) {
+      fetch_next_block(ahead);
       do {
-        __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-        line += ahead.panel_stride;
-        add_step(k++);
-        keep_in_register(k);
-      } while (k != stop);
+        add_step(k, 0);
+        advance(k, 1);
+      } while (k % group_steps != 0);
     }
   }
 
@@ -127,23 +145,43 @@ class TileSums {
                                               : load_partial(Floats(), source, last_lanes_);
   }
 
-  HWY_INLINE void add_step(int64_t k) {
+  HWY_INLINE void fetch_next_block(Lookahead& ahead) const {
+    keep_in_register(ahead.distance);
+#pragma GCC unroll 4
+    for (const float* panel : weights_) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside the weights
+      __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(panel) + ahead.distance), 0, 2);
+    }
+    ahead.distance += ahead.step - group_steps * panel_width * sizeof(float);
+  }
+
+  HWY_INLINE void advance(int64_t& k, int64_t steps) {
+    k += steps;
+    keep_in_register(k);
+#pragma GCC unroll 4
+    for (const float*& panel : weights_) {
+      panel += steps * panel_width;
+      keep_in_register(panel);
+    }
+  }
+
+  HWY_INLINE void add_step(int64_t k, int64_t step) {
+    const int64_t offset = step * panel_width;
     Vector columns[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-      columns[v] = hn::LoadU(Floats(), weights_[v * float_lanes / panel_width] + v * float_lanes % panel_width);
+      columns[v] =
+          hn::LoadU(Floats(), weights_[v * float_lanes / panel_width] + offset + v * float_lanes % panel_width);
     }
 #pragma GCC unroll 4
     for (int panel = 0; panel < panels; ++panel) {
-      __builtin_prefetch(weights_[panel] + fetch_distance * panel_width);
-      weights_[panel] += panel_width;
-      keep_in_register(weights_[panel]);
+      __builtin_prefetch(weights_[panel] + offset + fetch_distance * panel_width);
     }
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
-      const Vector x = hn::Set(Floats(), ends_[row][k]);
+      const Vector x = hn::Set(Floats(), ends_[row][k + step]);
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums_[row][v] = hn::MulAdd(x, columns[v], sums_[row][v]);
+      for (int v = 0; v < Vectors; ++v) accumulate(x, columns[v], sums_[row][v]);
     }
   }
 
@@ -156,13 +194,11 @@ class TileSums {
 };
 
 template <int Rows, int Vectors>
-void compute_tile(const Block& tile, Lookahead& lookahead) {
+void compute_tile(const Block& tile, Lookahead ahead) {
   TileSums<Rows, Vectors> sums(tile);
   sums.fetch_rows(tile.output);
   if (tile.residual != nullptr && tile.residual != tile.output) sums.fetch_rows(tile.residual);
-  Lookahead ahead = lookahead;
   for (const Run& run : tile.runs) sums.add_run(run, ahead);
-  lookahead.address = ahead.address;
   if (tile.residual != nullptr) sums.add_residual();
   if (tile.activation.kind == Activation::Kind::clip) sums.clip();
   sums.store();
@@ -181,10 +217,8 @@ void compute_block(const Block& block) {
   // Tiles of nearly equal height keep more sums in flight than full ones and a remainder do.
   const int short_rows = block.rows / row_tiles;
   const int tall_tiles = block.rows % row_tiles;
-  const int tile_count = row_tiles * static_cast<int>(divide_up(block.columns, tile_columns));
-  const int step = std::min((int{block_panels} * line_bytes - 1) / tile_count + 1, line_bytes);
-  Lookahead ahead{reinterpret_cast<uintptr_t>(block.weights) + block.next_weights * sizeof(float),
-                  block.panel_stride * int64_t{sizeof(float)}, step};
+  const int step = std::min((int{group_steps} * line_bytes - 1) / row_tiles + 1, line_bytes);
+  const int64_t share = step * block.run_length / group_steps;
   Block tile = block;
   for (int column = 0; column < block.columns; column += tile_columns) {
     tile.columns = std::min(tile_columns, block.columns - column);
@@ -196,7 +230,8 @@ void compute_block(const Block& block) {
       tile.rows = short_rows + (number < tall_tiles ? 1 : 0);
       tile.input_offsets = block.input_offsets + row;
       tile.output_offsets = block.output_offsets + row;
-      tiles[(tile.rows - 1) * tile_vectors + (tile.columns - 1) / float_lanes](tile, ahead);
+      tiles[(tile.rows - 1) * tile_vectors + (tile.columns - 1) / float_lanes](
+          tile, {block.next_weights * int64_t{sizeof(float)} + number * share, step});
       if (needs_own_pass(tile.activation)) {
         activate_rows(tile.activation, tile.output, {tile.output_offsets, static_cast<size_t>(tile.rows)},
                       tile.columns);

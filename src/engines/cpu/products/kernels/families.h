@@ -1,0 +1,40 @@
+// What the kernels of this folder share, and the functions that list them.
+#pragma once
+
+#include "engines/cpu/kernel_table.h"
+#include "engines/cpu/products/gemm.h"
+
+namespace treadle::cpu {
+
+// The argument block of a product with the inputs of a fused one.
+template <class Parameters>
+struct ProductArgs {
+  static constexpr const char* format = "{t}{i0}{i1}{i2}{i3}{o0}{ws0}{ws1}";
+
+  const Parameters* parameters;
+  const float* input;
+  const float* weights;
+  const float* bias;
+  const float* residual;
+  float* output;
+  float* workspace;
+  void* thread_workspaces;
+};
+
+inline constexpr size_t residual_input = 3;
+inline constexpr int64_t float_bytes = sizeof(float);
+
+// None for an operator that is not fused.
+inline Activation activation_of(const Node& node) {
+  return node.attributes.has("activation") ? Activation::of(node.attributes) : Activation{};
+}
+
+// Accepts a convolution whose weights are packed and whose images are all channels last.
+Verdict check_tuned_formats(const Node& node);
+
+void add_matrix_kernels(KernelTable& table);
+void add_window_kernels(KernelTable& table);
+void add_convolution_kernels(KernelTable& table);
+void add_winograd_kernels(KernelTable& table);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,148 @@
+// Convolutions and pools work channels last, and each node after them does too if its kernel can. The graph is valid
+// after every step: a value that goes channels last gets a Reformat to plain, which its users bypass one by one.
+#include <algorithm>
+#include <unordered_map>
+
+#include "engines/cpu/kernel_table.h"
+#include "engines/cpu/optimizer.h"
+#include "engines/cpu/products/formats.h"
+#include "engines/cpu/products/rewrites/use_winograd.h"
+#include "treadle/extend/builder.h"
+
+namespace treadle::cpu {
+namespace {
+
+// A value of its own, since other nodes may read the same data in another format.
+Value* stored_as(const Value& constant, StorageFormat format) {
+  Value* stored = constant.graph().add_constant(constant.constant(), constant.name);
+  stored->format = std::move(format);
+  return stored;
+}
+
+// The channels-last value that a plain one is a copy of, or null.
+Value* channels_last_source(const Value* value) {
+  const Node* reformat = value != nullptr ? value->produced_by("Reformat") : nullptr;
+  return reformat != nullptr && is_channels_last(*reformat->input(0)) ? reformat->input(0) : nullptr;
+}
+
+// Gives a node these inputs and this format for its outputs, if it has a kernel then.
+bool try_operands(Node& node, const Values& inputs, const StorageFormat& output_format) {
+  const auto set_operands = [&](const Values& values, const StorageFormat& format) {
+    for (size_t index = 0; index < values.size(); ++index) node.set_input(index, values[index]);
+    for (Value* output : node.outputs()) output->format = format;
+  };
+  const Values old_inputs = node.inputs();
+  const StorageFormat old_format = node.output()->format;
+  set_operands(inputs, output_format);
+  if (has_kernel_for(node)) return true;
+  set_operands(old_inputs, old_format);
+  return false;
+}
+
+class LayoutChooser {
+ public:
+  void choose(Node& node) {
+    if (node.op() == "Linear") {
+      try_operands(node, with_packed_weights(node, node.inputs()), {});
+    } else if (is_convolution(node)) {
+      choose_for_convolution(node);
+    } else if (node.op() == "MaxPool" || node.op() == "AveragePool") {
+      try_channels_last(node, {image(node.input(0), node)});
+    } else if (std::ranges::any_of(node.inputs(), channels_last_source) && !node.definition().is_view) {
+      follow_inputs(node);
+    }
+  }
+
+ private:
+  static Values with_packed_weights(const Node& node, Values inputs) {
+    if (inputs[1]->is_constant()) inputs[1] = stored_as(*inputs[1], packed_format(node));
+    return inputs;
+  }
+
+  void choose_for_convolution(Node& node) {
+    Values inputs = node.inputs();
+    for (size_t index : {0, 3}) {
+      if (index < inputs.size()) inputs[index] = image(inputs[index], node);
+    }
+    if (!try_channels_last(node, with_packed_weights(node, inputs))) try_channels_last(node, inputs);
+  }
+
+  void follow_inputs(Node& node) {
+    Values as_they_are = node.inputs();
+    int64_t rank = 0;
+    for (Value*& input : as_they_are) {
+      if (Value* source = channels_last_source(input)) {
+        input = source;
+        rank = std::max(rank, source->type.rank());
+      } else if (input != nullptr && input->is_constant() && node.definition().is_elementwise) {
+        input = image(input, node);
+      }
+    }
+    const auto has_rank = [&](const Value* value) { return value != nullptr && value->type.rank() == rank; };
+    // After a Transpose the second axis no longer holds the channels.
+    if (node.op() != "Transpose" && std::ranges::all_of(node.outputs(), has_rank)) {
+      if (try_channels_last(node, as_they_are)) return;
+      Values converted = node.inputs();
+      for (Value*& input : converted) input = has_rank(input) ? image(input, node) : input;
+      if (try_channels_last(node, converted)) return;
+    }
+    try_operands(node, as_they_are, {});
+  }
+
+  static bool try_channels_last(Node& node, const Values& inputs) {
+    const int64_t rank = node.output()->type.rank();
+    if (rank < 3 || !try_operands(node, inputs, StorageFormat::channels_last(rank))) return false;
+    for (Value* output : node.outputs()) {
+      Value* plain = Builder(node).add("Reformat", {output});
+      node.graph().replace_uses(output, plain);
+      plain->producer()->set_input(0, output);
+      node.graph().adopt(node, plain->producer());
+    }
+    return true;
+  }
+
+  // The same value channels last, if its rank allows that.
+  Value* image(Value* value, Node& user) {
+    if (value == nullptr || value->type.rank() < 3 || !value->format.is_plain()) return value;
+    if (Value* source = channels_last_source(value)) return source;
+    Value*& image = images_[value];
+    if (image == nullptr) {
+      image = value->is_constant() ? stored_as(*value, {}) : Builder(user).add("Reformat", {value});
+      image->format = StorageFormat::channels_last(value->type.rank());
+    }
+    return image;
+  }
+
+  std::unordered_map<const Value*, Value*> images_;
+};
+
+// Lets a neighbour that moves the data anyway do the work of a Reformat.
+void absorb_reformat(Node& reformat) {
+  Value* from = reformat.input(0);
+  Value* to = reformat.output();
+  Node* producer = from->producer();
+  const bool is_private = producer != nullptr && from->only_user() != nullptr && producer->outputs().size() == 1;
+  if (is_private && (to->format.is_plain() || producer->op() == "Transpose") &&
+      try_operands(*producer, Values(producer->inputs()), to->format)) {
+    reformat.graph().replace_uses(to, from);
+  } else if (Node* user = to->only_user(); user != nullptr && is_convolution(*user) && user->input(0) == to) {
+    Values inputs = user->inputs();
+    inputs[0] = from;
+    try_operands(*user, inputs, StorageFormat(user->output()->format));
+  }
+}
+
+}  // namespace
+
+void choose_layouts(Graph& partition) {
+  use_winograd(partition);
+  LayoutChooser chooser;
+  for (Node* node : partition.snapshot()) chooser.choose(*node);
+  partition.remove_unused();
+  for (Node* node : partition.snapshot()) {
+    if (node->op() == "Reformat") absorb_reformat(*node);
+  }
+  partition.remove_unused();
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,141 @@
+#include "engines/cpu/products/winograd_transform.h"
+
+#include <array>
+
+#include "engines/cpu/targets.h"
+#include "ops/fused_product/winograd_filter.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/products/simd/winograd_transform.cc"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/products/simd/activate-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+namespace {
+
+using winograd::far;
+using winograd::near;
+using winograd::output_side;
+using winograd::side;
+
+// factor * a + b
+HWY_INLINE Vector scale_add(float factor, Vector a, Vector b) { return hn::MulAdd(hn::Set(Floats(), factor), a, b); }
+
+HWY_INLINE void transform_inputs(const Vector (&x)[side], float* target, int64_t stride) {
+  const auto store = [&](int64_t position, Vector value)
+                         HWY_ATTR { hn::Store(value, Floats(), target + position * stride); };
+  const auto store_end = [&](int64_t position, const Vector* from) HWY_ATTR {
+    store(position, scale_add(near * near * far * far, from[0], scale_add(-near * near - far * far, from[2], from[4])));
+  };
+  const auto store_pair = [&](int64_t position, float point, float other) HWY_ATTR {
+    const Vector even = scale_add(-other * other, x[2], x[4]);
+    const Vector odd = scale_add(-other * other, x[1], x[3]);
+    store(position, scale_add(point, odd, even));
+    store(position + 1, scale_add(-point, odd, even));
+  };
+  store_end(0, &x[0]);
+  store_pair(1, near, far);
+  store_pair(3, far, near);
+  store_end(side - 1, &x[1]);
+}
+
+HWY_INLINE void transform_products(const float* source, int64_t stride, Vector (&y)[output_side]) {
+  const auto load = [&](int64_t position) HWY_ATTR { return hn::Load(Floats(), source + position * stride); };
+  const Vector near_even = hn::Add(load(1), load(2));
+  const Vector near_odd = hn::Sub(load(1), load(2));
+  const Vector far_even = hn::Add(load(3), load(4));
+  const Vector far_odd = hn::Sub(load(3), load(4));
+  y[0] = hn::Add(hn::Add(load(0), near_even), far_even);
+  y[1] = scale_add(near, near_odd, hn::Mul(hn::Set(Floats(), far), far_odd));
+  y[2] = scale_add(near * near, near_even, hn::Mul(hn::Set(Floats(), far * far), far_even));
+  y[3] = scale_add(near * near * near, near_odd, scale_add(far * far * far, far_odd, load(side - 1)));
+}
+
+HWY_INLINE bool contains(IndexRange range, int64_t index) { return index >= range.begin && index < range.end; }
+
+void transform_input(const float* image, const ImageTile& place, int64_t channels, float* transformed, int64_t stride) {
+  const Floats d;
+  const ImageTile tile = place;
+  HWY_ALIGN float half[side * side * float_lanes];
+  for (int64_t channel = 0; channel < channels; channel += float_lanes) {
+    const size_t lanes = std::min(channels - channel, float_lanes);
+    Vector line[side];
+    for (int64_t row = 0; row < side; ++row) {
+      const int64_t offset = tile.offset + row * tile.row_stride + channel;
+      const IndexRange inside = contains(tile.rows, row) ? tile.columns : IndexRange{};
+      if (inside.size() == side && lanes == float_lanes) {
+#pragma GCC unroll 6
+        for (int64_t x = 0; x < side; ++x) line[x] = hn::LoadU(d, image + offset + x * tile.pixel_stride);
+      } else {
+#pragma GCC unroll 6
+        for (int64_t x = 0; x < side; ++x) {
+          line[x] =
+              contains(inside, x) ? load_partial(d, image + (offset + x * tile.pixel_stride), lanes) : hn::Zero(d);
+        }
+      }
+      transform_inputs(line, half + row * side * float_lanes, float_lanes);
+    }
+    for (int64_t column = 0; column < side; ++column) {
+#pragma GCC unroll 6
+      for (int64_t y = 0; y < side; ++y) line[y] = hn::Load(d, half + (y * side + column) * float_lanes);
+      transform_inputs(line, transformed + column * stride + channel, side * stride);
+    }
+  }
+}
+
+void transform_output(const float* transformed, int64_t stride, int64_t channels, const ImageTile& place,
+                      const Epilogue& finish) {
+  const Floats d;
+  const ImageTile tile = place;
+  const auto [bias, residual, output, activation] = finish;
+  const Clipper clip(activation);
+  HWY_ALIGN float half[output_side * side * float_lanes];
+  for (int64_t channel = 0; channel < channels; channel += float_lanes) {
+    const size_t lanes = std::min(channels - channel, float_lanes);
+    Vector line[output_side];
+    for (int64_t column = 0; column < side; ++column) {
+      transform_products(transformed + column * stride + channel, side * stride, line);
+#pragma GCC unroll 4
+      for (int64_t y = 0; y < output_side; ++y) hn::Store(line[y], d, half + (y * side + column) * float_lanes);
+    }
+    const Vector shift = bias != nullptr ? load_partial(d, bias + channel, lanes) : hn::Zero(d);
+    for (int64_t row = 0; row < tile.rows.end; ++row) {
+      transform_products(half + row * side * float_lanes, float_lanes, line);
+#pragma GCC unroll 4
+      for (int64_t x = 0; x < output_side; ++x) {
+        if (x >= tile.columns.end) break;
+        const int64_t offset = tile.offset + row * tile.row_stride + x * tile.pixel_stride + channel;
+        Vector y = hn::Add(line[x], shift);
+        if (residual != nullptr) y = hn::Add(y, load_partial(d, residual + offset, lanes));
+        lanes == float_lanes ? hn::StoreU(clip(y), d, output + offset)
+                             : store_partial(clip(y), d, output + offset, lanes);
+      }
+    }
+  }
+  if (!needs_own_pass(activation)) return;
+  std::array<int64_t, output_side * output_side> offsets{};
+  size_t count = 0;
+  for (int64_t row = 0; row < tile.rows.end; ++row) {
+    for (int64_t x = 0; x < tile.columns.end; ++x) offsets[count++] = row * tile.row_stride + x * tile.pixel_stride;
+  }
+  activate_rows(activation, output + tile.offset, {offsets.data(), count}, channels);
+}
+
+WinogradTransforms list_transforms() { return {transform_input, transform_output}; }
+
+}  // namespace
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+WinogradTransforms winograd_transforms(InstructionSet set) {
+  return pick_version(set, HWY_CHOOSE_FALLBACK(list_transforms), HWY_CHOOSE_NEON(list_transforms),
+                      HWY_CHOOSE_AVX2(list_transforms), HWY_CHOOSE_AVX3(list_transforms))();
+}
+
+}  // namespace treadle::cpu
+#endif

@@ -1,0 +1,22 @@
+"""Runs a model on the cpu engine and compares it with the reference engine."""
+
+import numpy as np
+import treadle
+from support import assert_close, engines_of
+
+
+def normal(*shape):
+    """Seeded by the shape, so that a case does not depend on those before it."""
+    return np.random.default_rng([len(shape), *shape]).standard_normal(shape).astype(np.float32)
+
+
+def check_against_reference(source, feeds, registry=None, *, optimize=True, tolerance=1e-5):
+    """Returns the compiled model, all of which must be on the cpu engine. Thread counts must not change a bit."""
+    model = treadle.compile(source, registry=registry, optimize=optimize)
+    assert engines_of(model) <= {"cpu"}
+    reference = treadle.compile(source, engines=["reference"], optimize=False)
+    for inputs in feeds:
+        outputs = treadle.Session(model, threads=1).run(inputs)
+        assert_close(outputs, reference.run(inputs), tolerance)
+        assert_close(treadle.Session(model, threads=3).run(inputs), outputs, 0)
+    return model
