@@ -54,7 +54,7 @@ void infer_joined_features(Inference& op) {
   Dim samples = 0;
   Dim total = 0;
   for (size_t input = 0; input < widths.size(); ++input) {
-    op.require(op.has_input(input) && widths[input] >= 0, "input {} is missing, or has a negative width", input);
+    op.require(widths[input] >= 0, "input {} has a negative width", input);
     const Dim own = sample_shape(op, input).samples;
     samples = input == 0 ? own : op.require_equal(samples, own, "its inputs have {} and {} samples", samples, own);
     total = total + widths[input];

@@ -34,13 +34,7 @@ void add_sequence_makers(Registry& registry) {
       .name = "SequenceConstruct",
       .inputs = {variadic("tensors", dtypes::tensors, 'T')},
       .outputs = {required("sequence", DType::container)},
-      .infer =
-          [](Inference& op) {
-            for (size_t index = 0; index < std::max<size_t>(op.input_count(), 1); ++index) {
-              op.require(op.has_input(index), "input {} is missing", index);
-            }
-            op.set_container(0, ValueKind::sequence, op.input(0).dtype);
-          },
+      .infer = [](Inference& op) { op.set_container(0, ValueKind::sequence, op.input(0).dtype); },
       .reference =
           [](Launch& launch) {
             std::vector<TensorView> items(launch.input_count());

@@ -1,0 +1,69 @@
+"""Sequences and optionals, beyond what ONNX's own suite tries."""
+
+import numpy as np
+import pytest
+
+import treadle
+from support import assert_close, assert_outputs_close, parse_model
+
+X = np.arange(30, dtype=np.float32).reshape(2, 5, 3)
+
+
+@pytest.mark.parametrize("split", ["int64 split = {2}", "int64[3] split = {1, 0, 4}"])
+def test_a_tensor_is_split_and_joined_again(split):
+    source = parse_model(f"""g (float[a,b,c] x) => (seq(float) parts, float[a,b,c] y) <{split}> {{
+        parts = SplitToSequence<axis = -2>(x, split)
+        y = ConcatFromSequence<axis = 1>(parts)
+    }}""")
+    outputs = treadle.compile(source).run({"x": X})
+    assert_close(outputs, {"parts": np.split(X, [1, 1] if "[3]" in split else [2, 4], 1), "y": X})
+
+
+def test_a_sequence_grows_in_a_loop():
+    source = parse_model("""g (float[n,m,k] x, int64 trips) => (seq(float) all, int64 length) {
+        empty = SequenceEmpty()
+        all = Loop(trips, "", empty) <body = b (int64 i, bool go, seq(float) so_far) => (bool on, seq(float) more) {
+            on = Identity(go)
+            item = Gather<axis = 1>(x, i)
+            more = SequenceInsert(so_far, item)
+        }>
+        length = SequenceLength(all)
+    }""")
+    model = treadle.compile(source)
+    for trips in (3, 0, 5):
+        assert_outputs_close(model, source, {"x": X, "trips": np.array(trips)})
+
+
+def test_items_may_differ_in_rank_and_hold_strings():
+    source = parse_model("g (seq(string) s, int64 i) => (string[] y) { t = SequenceAt(s, i) y = StringConcat(t, t) }")
+    items = [np.array("a", object), np.array([["b", "c"]], object)]
+    model = treadle.compile(source)
+    for index in (0, 1, -2):
+        assert_close(model.run({"s": items, "i": np.array(index)})["y"], np.array(items[index] * 2, object))
+
+
+@pytest.mark.parametrize(
+    ("node", "items", "message"),
+    [
+        ("SequenceAt(s, i)", [X, X], "position 2 is outside a sequence of 2"),
+        ("SequenceInsert(s, x, i)", [X], "position 2 is outside a sequence of 1"),
+        ("SequenceErase(s)", [], "empty sequence"),
+        ("ConcatFromSequence<axis = 0>(s)", [], "empty sequence"),
+        ("ConcatFromSequence<axis = 0>(s)", [X, X[0]], r"cannot join \[2, 5, 3\] and \[5, 3\]"),
+        ("ConcatFromSequence<axis = 0, new_axis = 1>(s)", [X, X[:1]], "cannot join"),
+        ("ConcatFromSequence<axis = 3>(s)", [X], "axis 3 is outside"),
+        ("SplitToSequence(x, lengths)", [], "cannot split an axis of size 2"),
+        ("OptionalGetElement(nothing)", [], "the optional is empty"),
+    ],
+)
+def test_wrong_data_is_an_error(node, items, message):
+    source = parse_model(f"""g (seq(float) s, float[2,5,3] x, optional(float) nothing) => (float[] y)
+        <int64 i = {{2}}, int64[2] lengths = {{3, -1}}> {{ y = {node} }}""")
+    with pytest.raises(treadle.KernelError, match=message):
+        treadle.compile(source).run({"s": items, "x": X, "nothing": None})
+
+
+def test_a_sequence_holds_one_element_type():
+    source = parse_model("g (seq(float) s, int64 i) => (seq(float) y) { y = SequenceInsert(s, i) }")
+    with pytest.raises(treadle.ModelError, match="cannot insert int64 into a sequence of float32"):
+        treadle.compile(source)
