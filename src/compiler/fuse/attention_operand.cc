@@ -108,6 +108,13 @@ Value* flatten_heads(Builder& graph, Value* value) {
 
 }  // namespace
 
+Value* before_joining(const Value* joined, Dim batch, Dim heads) {
+  Value* source = joined->type.rank() == 3 ? viewed_value(joined, 4) : nullptr;
+  const bool fits =
+      source != nullptr && source->type.shape == Dims{batch, heads, joined->type.dim(1), joined->type.dim(2)};
+  return fits ? source : nullptr;
+}
+
 AttentionOperand trace_attention_operand(Builder& graph, Value* operand, AttentionRole role) {
   Trace trace{operand, Integers(operand->type.rank())};
   std::iota(trace.order.begin(), trace.order.end(), 0);

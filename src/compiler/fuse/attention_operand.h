@@ -12,10 +12,13 @@ struct AttentionOperand {
   double factor = 1;
 };
 
-enum class AttentionRole : uint8_t { query, transposed_key, value };
+enum class AttentionRole : uint8_t { query, key, transposed_key, value };
 
 // The earliest form of `operand`, an input of one of the two products, that DotProductAttention can read. It has rank
 // 4, or rank 3 for a single head.
 AttentionOperand trace_attention_operand(Builder& graph, Value* operand, AttentionRole role);
+
+// The [batch, heads, length, size] of which `joined` is the view [batch * heads, length, size], or null.
+Value* before_joining(const Value* joined, Dim batch, Dim heads);
 
 }  // namespace treadle

@@ -11,14 +11,29 @@ namespace {
 using namespace formulas;
 using namespace pattern;
 
-Pattern attention_formula() {
-  const Pattern product = op("MatMul", {"q", "k"});
-  const Pattern scaled = either({times(product, number("factor")), op("Div", {product, number("divisor")}), product});
-  const Pattern masked = either({sum(scaled, "mask"), op("Where", {"mask", scaled, number("fill")}),
-                                 op("Where", {"hidden", number("fill"), scaled}), scaled});
-  const Pattern weights = op("Softmax", {masked}).as("weights");
+Pattern scaled_product(const Pattern& transposed_keys) {
+  const Pattern product = op("MatMul", {"q", transposed_keys});
+  return either({times(product, number("factor")), op("Div", {product, number("divisor")}), product});
+}
+
+Pattern blended_values(const Pattern& scores) {
+  const Pattern weights = op("Softmax", {scores}).as("weights");
   const Pattern guarded = op("Where", {op("IsNaN", {weights}), number("guard"), "weights"});
   return op("MatMul", {either({weights, guarded}), "v"});
+}
+
+Pattern attention_formula() {
+  const Pattern scaled = scaled_product("k");
+  return blended_values(either({sum(scaled, "mask"), op("Where", {"mask", scaled, number("fill")}),
+                                op("Where", {"hidden", number("fill"), scaled}), scaled}));
+}
+
+// With batch and heads joined into one axis for the products, and apart for the mask.
+Pattern joined_attention_formula() {
+  const Pattern scaled = scaled_product(op("Transpose", {"k"}).as("transposed")).as("scores");
+  const Pattern masked =
+      op("Reshape", {sum(op("Reshape", {scaled, "apart_shape"}).as("apart"), "mask"), "joined_shape"});
+  return op("Reshape", {blended_values(either({masked, scaled})), "output_shape"});
 }
 
 Value* mask_of(const Match& match) { return match["mask"] != nullptr ? match["mask"] : match["hidden"]; }
@@ -41,18 +56,16 @@ bool shapes_fit_attention(const Match& match) {
          (mask_of(match) == nullptr || has_many_heads || fits_heads(mask_of(match)->type));
 }
 
-bool is_attention(const Match& match) {
+bool has_usual_softmax(const Match& match) {
   const int64_t axis = match.node("weights").attributes.integer("axis");
-  return is_float32(match) && shapes_fit_attention(match) && (axis == -1 || axis == match["q"]->type.rank() - 1) &&
-         number_in(match, "guard") == 0 &&
-         std::isnormal(static_cast<float>(number_in(match, "factor", 1) / number_in(match, "divisor", 1)));
+  return is_float32(match) && (axis == -1 || axis == match["q"]->type.rank() - 1) && number_in(match, "guard") == 0;
 }
 
-Value* build_attention(const Match& match, Builder& graph) {
-  const bool is_single_head = match["q"]->type.rank() == 3;
-  const AttentionOperand q = trace_attention_operand(graph, match["q"], AttentionRole::query);
-  const AttentionOperand k = trace_attention_operand(graph, match["k"], AttentionRole::transposed_key);
-  const AttentionOperand v = trace_attention_operand(graph, match["v"], AttentionRole::value);
+Value* build_attention(const Match& match, Builder& graph, const Values& operands, AttentionRole key_role) {
+  const bool is_single_head = operands[0]->type.rank() == 3;
+  const AttentionOperand q = trace_attention_operand(graph, operands[0], AttentionRole::query);
+  const AttentionOperand k = trace_attention_operand(graph, operands[1], key_role);
+  const AttentionOperand v = trace_attention_operand(graph, operands[2], AttentionRole::value);
   const double scale = q.factor * k.factor * number_in(match, "factor", 1) / number_in(match, "divisor", 1);
   if (!std::isnormal(static_cast<float>(scale))) return nullptr;
 
@@ -64,6 +77,47 @@ Value* build_attention(const Match& match, Builder& graph) {
   if (is_single_head && mask != nullptr && mask->type.rank() == 3)
     mask = graph.add("Unsqueeze", {mask, graph.integers({1})});
   return graph.add("DotProductAttention", {q.value, k.value, v.value, mask}, attributes);
+}
+
+Rewrite plain_attention() {
+  return {
+      .name = "attention",
+      .pattern = attention_formula(),
+      .when = [](const Match& match) { return has_usual_softmax(match) && shapes_fit_attention(match); },
+      .replace =
+          [](const Match& match, Builder& graph) {
+            return build_attention(match, graph, {match["q"], match["k"], match["v"]}, AttentionRole::transposed_key);
+          },
+  };
+}
+
+// Whether each Reshape of the scores and of the output only parts or joins batch and heads.
+bool only_joins_heads(const Match& match) {
+  const Type& output = match.root().output()->type;
+  const Type& scores = match["scores"]->type;
+  if (output.rank() != 4 || scores.rank() != 3 || match["v"]->type.rank() != 3) return false;
+  if (output.dim(2) != scores.dim(1) || output.dim(3) != match["v"]->type.dim(2)) return false;
+  if (match.node("transposed").attributes.integers("perm") != Integers{0, 2, 1}) return false;
+  return match["weights"]->type.same_shape(scores) &&
+         (match["apart"] == nullptr ||
+          match["apart"]->type.shape == Dims{output.dim(0), output.dim(1), scores.dim(1), scores.dim(2)});
+}
+
+Rewrite joined_attention() {
+  return {
+      .name = "joined_attention",
+      .pattern = joined_attention_formula(),
+      .when = [](const Match& match) { return has_usual_softmax(match) && only_joins_heads(match); },
+      .replace = [](const Match& match, Builder& graph) -> Value* {
+        const Type& output = match.root().output()->type;
+        Values operands;
+        for (const char* name : {"q", "k", "v"}) {
+          operands.push_back(before_joining(match[name], output.dim(0), output.dim(1)));
+          if (operands.back() == nullptr) return nullptr;
+        }
+        return build_attention(match, graph, operands, AttentionRole::key);
+      },
+  };
 }
 
 // The kernel writes its heads side by side as easily as apart, and what remains of the Transpose is a view.
@@ -94,11 +148,11 @@ Rewrite merge_attention_heads() {
 }  // namespace
 
 bool fuse_attention(Graph& graph) {
-  static const std::vector<Rewrite> rewrites{
-      {.name = "attention", .pattern = attention_formula(), .when = is_attention, .replace = build_attention},
-      merge_attention_heads(),
-  };
-  return apply_rewrites(graph, rewrites);
+  // The joined form contains the plain one, which would be met first.
+  static const std::vector<Rewrite> joined{joined_attention()};
+  static const std::vector<Rewrite> plain{plain_attention(), merge_attention_heads()};
+  const bool changed = apply_rewrites(graph, joined);
+  return apply_rewrites(graph, plain) || changed;
 }
 
 }  // namespace treadle

@@ -50,18 +50,16 @@ HWY_INLINE Vector weight_of(Vector below_largest) {
   return hn::IfThenZeroElse(hn::Lt(below_largest, splat(negligible_score)), hn::MulAdd(fraction, scale, scale));
 }
 
-HWY_INLINE float mask_element(const AttentionBlock& block, int64_t offset) {
-  return block.options.mask_is_boolean ? static_cast<float>(static_cast<const uint8_t*>(block.mask)[offset])
-                                       : static_cast<const float*>(block.mask)[offset];
-}
-
 // The mask of one query for `count` keys, bools as numbers.
 HWY_INLINE Vector load_mask(const AttentionBlock& block, int64_t query, int64_t key, int64_t count) {
-  const int64_t offset = query * block.mask_query_stride;
-  if (block.mask_key_stride == 0) return splat(mask_element(block, offset));
-  if (!block.options.mask_is_boolean) return load_some(static_cast<const float*>(block.mask) + offset + key, count);
+  const int64_t offset = query * block.mask_query_stride + key * block.mask_key_stride;
+  if (!block.options.mask_is_boolean) {
+    const float* numbers = static_cast<const float*>(block.mask) + offset;
+    return block.mask_key_stride == 0 ? splat(*numbers) : load_some(numbers, count);
+  }
+  const uint8_t* flags = static_cast<const uint8_t*>(block.mask) + offset;
+  if (block.mask_key_stride == 0) return splat(*flags);
   const hn::Rebind<uint8_t, Floats> bytes;
-  const uint8_t* flags = static_cast<const uint8_t*>(block.mask) + offset + key;
   const auto narrow = count >= lanes ? hn::LoadU(bytes, flags) : load_partial(bytes, flags, count);
   return hn::ConvertTo(floats, hn::PromoteTo(hn::RebindToSigned<Floats>(), narrow));
 }
@@ -136,17 +134,18 @@ void attend_alone(const AttentionBlock& block, int64_t query, float* scores) {
   const KeyRange keys = visible_keys(block, query, 1);
   const float* q = block.q + query * block.q_stride;
   for (int64_t first = 0; first < keys.size(); first += lanes) {
+    // Lanes past the end repeat the last key.
+    const int64_t last = std::min(lanes, keys.size() - first) - 1;
     Vector sums[lanes];
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      Vector sum = splat(0);
-      if (first + lane < keys.size()) {
-        const float* k = block.k + (keys.begin + first + lane) * block.k_stride;
-        for_vectors(block.size, [&](int64_t i, auto count) HWY_ATTR {
-          sum = hn::MulAdd(load_some(q + i, count), load_some(k + i, count), sum);
-        });
-      }
-      sums[lane] = sum;
-    }
+    unrolled<lanes>([&](int lane) HWY_ATTR { sums[lane] = splat(0); });
+    for_vectors(block.size, [&](int64_t i, auto count) HWY_ATTR {
+      const float* k = block.k + (keys.begin + first) * block.k_stride + i;
+      const Vector part = load_some(q + i, count);
+      unrolled<lanes>([&](int lane) HWY_ATTR {
+        sums[lane] = hn::MulAdd(part, load_some(k, count), sums[lane]);
+        if (lane < last) k += block.k_stride;
+      });
+    });
     store(hn::Mul(sum_of_each(sums), splat(block.options.scale)), scores + first);
   }
   if (block.options.softcap > 0) cap_scores(block.options.softcap, scores, keys.size());
@@ -222,24 +221,27 @@ HWY_NOINLINE void compute_scores(const AttentionBlock& block, KeyRange keys, con
 void mask_group(const AttentionBlock& given, KeyRange keys, const QueryGroup& group) {
   // A copy, which the stores to the scores cannot be suspected of changing.
   const AttentionBlock block = given;
-  float* const scores = group.scores;
-  if (block.mask_query_stride == 0) {
-    for (int64_t i = 0; i < keys.size(); ++i) {
-      mask_scores(block.options, splat(mask_element(block, (keys.begin + i) * block.mask_key_stride)),
-                  scores + i * lanes);
-    }
-    return;
-  }
+  const float open = block.options.mask_is_boolean ? 1 : 0;
+  const int64_t queries = block.mask_query_stride == 0 ? 1 : group.count;
   for (int64_t first = 0; first < keys.size(); first += lanes) {
     const int64_t count = std::min(lanes, keys.size() - first);
     Vector rows[lanes];
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      rows[lane] = load_mask(block, group.first + std::min(lane, group.count - 1), keys.begin + first, count);
+    auto is_open = hn::FirstN(floats, lanes);
+    for (int64_t lane = 0; lane < queries; ++lane) {
+      rows[lane] = first_or(load_mask(block, group.first + lane, keys.begin + first, count), count, open);
+      is_open = hn::And(is_open, hn::Eq(rows[lane], splat(open)));
     }
+    if (hn::AllTrue(floats, is_open)) continue;
+    float* scores = group.scores + first * lanes;
     HWY_ALIGN float by_key[lanes * lanes];
-    transpose(rows, by_key);
-    for (int64_t i = 0; i < count; ++i)
-      mask_scores(block.options, load(by_key + i * lanes), scores + (first + i) * lanes);
+    if (queries == 1) {
+      store(rows[0], by_key);
+      for (int64_t i = 0; i < count; ++i) mask_scores(block.options, splat(by_key[i]), scores + i * lanes);
+    } else {
+      for (int64_t lane = queries; lane < lanes; ++lane) rows[lane] = splat(open);
+      transpose(rows, by_key);
+      for (int64_t i = 0; i < count; ++i) mask_scores(block.options, load(by_key + i * lanes), scores + i * lanes);
+    }
   }
 }
 

@@ -87,14 +87,17 @@ HWY_INLINE void transpose(const Vector* square, float* target) {
 }
 
 // Lane i is the sum of the lanes of `square[i]`. Overwrites the square.
+template <int Count = lanes>
 HWY_INLINE Vector sum_of_each(Vector* square) {
-  for (int64_t count = lanes / 2; count > 0; count /= 2) {
-    for (int64_t i = 0; i < count; ++i) {
+  if constexpr (Count == 1) {
+    return square[0];
+  } else {
+    unrolled<Count / 2>([&](int i) HWY_ATTR {
       square[i] = hn::Add(alternate_lanes<false>(square[2 * i], square[2 * i + 1]),
                           alternate_lanes<true>(square[2 * i], square[2 * i + 1]));
-    }
+    });
+    return sum_of_each<Count / 2>(square);
   }
-  return square[0];
 }
 
 }  // namespace
