@@ -68,6 +68,7 @@ class CpuEngine : public Engine {
     gather_one_hot_products(partition);
     fuse_products(partition);
     fuse_rows(partition);
+    fuse_sums_of_squares(partition);
     fuse_elements(partition);
     choose_layouts(partition);
   }

@@ -16,6 +16,8 @@ void gather_one_hot_products(Graph& partition);
 void fuse_products(Graph& partition);
 // Joins attention, normalisations and recurrent layers with their neighbours, and marks their weights for packing.
 void fuse_rows(Graph& partition);
+// Joins sums with the squaring before them.
+void fuse_sums_of_squares(Graph& partition);
 // Joins what element-wise operators remain into chains.
 void fuse_elements(Graph& partition);
 // Stores images channels last wherever that pays, and marks the weights of products for packing.

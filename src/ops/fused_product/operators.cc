@@ -3,6 +3,7 @@
 
 #include "ops/definition.h"
 #include "ops/fused_product/activation.h"
+#include "ops/fused_product/line_winograd.h"
 #include "ops/fused_product/winograd_filter.h"
 #include "ops/neural/convolution.h"
 #include "ops/neural/shape_checks.h"
@@ -44,19 +45,23 @@ Values decompose_linear(Builder& graph, const Node& node) {
 
 Values build_convolution(Builder& graph, const Node& node, std::string_view op, Value* weights) {
   Attributes attributes = node.attributes;
-  for (const char* name : {"activation", "alpha", "beta"}) attributes.erase(name);
+  for (const char* name : {"activation", "alpha", "beta", "axis", "taps"}) attributes.erase(name);
   return build_epilogue(graph, node, graph.add(op, {node.input(0), weights, node.input(2)}, std::move(attributes)));
+}
+
+void require_dense_window(const Inference& op) {
+  const Attributes& attributes = op.attributes();
+  const auto is_one = [](int64_t value) { return value == 1; };
+  op.require(attributes.integer("group") == 1 && std::ranges::all_of(attributes.integers("strides"), is_one) &&
+                 std::ranges::all_of(attributes.integers("dilations"), is_one),
+             "takes no groups, strides or dilations");
 }
 
 void infer_winograd(Inference& op) {
   Dims weights = op.input(1).shape;
   op.require(weights.size() == 4 && weights[2] == winograd::side && weights[3] == winograd::side,
              "the weights {} are not transformed filters of 6 x 6", weights);
-  const Attributes& attributes = op.attributes();
-  const auto is_one = [](int64_t value) { return value == 1; };
-  op.require(attributes.integer("group") == 1 && std::ranges::all_of(attributes.integers("strides"), is_one) &&
-                 std::ranges::all_of(attributes.integers("dilations"), is_one),
-             "takes no groups, strides or dilations");
+  require_dense_window(op);
   weights[2] = weights[3] = winograd::filter_side;
   infer_epilogue(op, convolution_shape(op, op.input(0).shape, weights), weights[0]);
 }
@@ -66,6 +71,36 @@ Values decompose_winograd(Builder& graph, const Node& node) {
   Value* filters =
       graph.add("MatMul", {graph.add("MatMul", {inverse, node.input(1)}), graph.add("Transpose", {inverse})});
   return build_convolution(graph, node, "Conv", filters);
+}
+
+void infer_line_winograd(Inference& op) {
+  const Dims& input = op.input(0).shape;
+  Dims weights = op.input(1).shape;
+  const int64_t axis = op.attributes().integer("axis");
+  const int64_t taps = op.attributes().integer("taps");
+  op.require(weights.size() == 3 && weights[2] == line_winograd::positions,
+             "the weights {} are not transformed filters of 8", weights);
+  op.require(axis >= 2 && axis < std::ssize(input), "{} is no spatial axis of {}", axis, input);
+  op.require(taps >= line_winograd::fewest_taps && taps <= line_winograd::most_taps, "cannot take {} taps", taps);
+  require_dense_window(op);
+  weights.pop_back();
+  weights.resize(input.size(), 1);
+  weights[axis] = taps;
+  const Dims shape = convolution_shape(op, input, weights);
+  for (int64_t other = 2; other < std::ssize(input); ++other) {
+    if (other != axis) op.require_equal(shape[other], input[other], "only axis {} may be padded", axis);
+  }
+  infer_epilogue(op, shape, weights[0]);
+}
+
+Values decompose_line_winograd(Builder& graph, const Node& node) {
+  const int64_t taps = node.attributes.integer("taps");
+  Value* filters = graph.add("MatMul", {node.input(1), graph.constant(line_winograd::inverse_filter_transform(taps))});
+  if (!node.input(0)->type.has_rank) fail<ModelError>("the rank of the input must be known");
+  Integers shape(node.input(0)->type.rank(), 1);
+  shape[0] = shape[1] = 0;
+  shape[node.attributes.integer("axis")] = taps;
+  return build_convolution(graph, node, "Conv", graph.add("Reshape", {filters, graph.integers(shape)}));
 }
 
 OpDefinition fused_product(std::string name, std::vector<AttributeSlot> attributes,
@@ -112,6 +147,15 @@ void add_fused_product_operators(Registry& registry) {
   winograd.infer = infer_winograd;
   winograd.decompose = decompose_winograd;
   registry.add_operator(std::move(winograd));
+
+  // A FusedConv with `taps` along `axis` and one along the others, whose weights have been through
+  // `line_winograd::transform_filters`.
+  OpDefinition line = fused_product("LineWinogradConv", convolution_attributes());
+  line.attributes.push_back(required_attribute("axis", AttributeKind::integer));
+  line.attributes.push_back(required_attribute("taps", AttributeKind::integer));
+  line.infer = infer_line_winograd;
+  line.decompose = decompose_line_winograd;
+  registry.add_operator(std::move(line));
 }
 
 }  // namespace treadle

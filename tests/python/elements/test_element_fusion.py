@@ -90,3 +90,18 @@ def test_only_true_one_hot_products_become_gathers(classes, weight, columns, is_
     nodes = [node("Equal", ["x", "c"], ["e"]), node("Cast", ["e"], ["h"], to=1), node("MatMul", ["h", "w"], ["y"])]
     source = make_model(nodes, inputs, ["y"], {"c": np.array([classes], np.int32), "w": weights})
     assert ("Gather" in operators_of(assert_tuned(source, None, inputs))) == is_gathered
+
+
+@pytest.mark.parametrize(
+    ("square", "is_fused"),
+    [
+        (node("Mul", ["x", "x"], ["s"]), True),
+        (node("Pow", ["x", "two"], ["s"]), True),
+        (node("Mul", ["x", "b"], ["s"]), False),
+        (node("Pow", ["x", "two_of_rank_three"], ["s"]), False),
+    ],
+)
+def test_only_squares_join_their_sum(square, is_fused):
+    constants = {"axes": np.array([1]), "two": np.float32(2), "two_of_rank_three": np.float32([[[2]]])}
+    model = assert_tuned(make_model([square, node("ReduceSum", ["s", "axes"], ["y"])], X, ["y"], constants), None, X)
+    assert (operators_of(model) == ["ReduceSumSquare"]) == is_fused

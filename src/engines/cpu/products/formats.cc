@@ -12,8 +12,8 @@ bool is_channels_last(const Value& value) {
 
 bool is_convolution(const Node& node) {
   const std::string& op = node.op();
-  return op == "Conv" || op == "FusedConv" || op == "WinogradConv" || op == "ConvTranspose" ||
-         op == "FusedConvTranspose";
+  return op == "Conv" || op == "FusedConv" || op == "WinogradConv" || op == "LineWinogradConv" ||
+         op == "ConvTranspose" || op == "FusedConvTranspose";
 }
 
 bool is_depthwise(const Node& node) {

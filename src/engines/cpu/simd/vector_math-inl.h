@@ -1,7 +1,7 @@
 // Float32 functions on Highway's vectors that hold for every float (infinities, NaN and denormals included), and loads
 // and stores of the first lanes alone.
 //
-// Errors are the largest over all floats on any instruction set, in units in the last place (ulp) of the exact result.
+// Errors are stated for any instruction set, in units in the last place (ulp) of the exact result.
 // The coefficients are minimax fits on the stated intervals.
 #if defined(TREADLE_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREADLE_VECTOR_MATH_INL_H

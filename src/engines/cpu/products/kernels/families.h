@@ -36,5 +36,6 @@ void add_matrix_kernels(KernelTable& table);
 void add_window_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
 void add_winograd_kernels(KernelTable& table);
+void add_line_winograd_kernels(KernelTable& table);
 
 }  // namespace treadle::cpu

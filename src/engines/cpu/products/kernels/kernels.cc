@@ -20,6 +20,7 @@ void add_product_kernels(KernelTable& table) {
   add_window_kernels(table);
   add_convolution_kernels(table);
   add_winograd_kernels(table);
+  add_line_winograd_kernels(table);
 }
 
 }  // namespace treadle::cpu
