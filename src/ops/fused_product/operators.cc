@@ -4,6 +4,7 @@
 #include "ops/definition.h"
 #include "ops/fused_product/activation.h"
 #include "ops/fused_product/line_winograd.h"
+#include "ops/fused_product/quantized_weights.h"
 #include "ops/fused_product/winograd_filter.h"
 #include "ops/neural/convolution.h"
 #include "ops/neural/shape_checks.h"
@@ -29,15 +30,44 @@ void infer_linear(Inference& op) {
   Dims weights = op.input(1).shape;
   op.require(!shape.empty() && weights.size() == 2, "cannot multiply {} by the weights {}", shape, weights);
   if (op.attributes().flag("transposed")) std::swap(weights[0], weights[1]);
+  weights[0] = weights[0] * codes_in(op.input(1).dtype);
   op.require_equal(shape.back(), weights[0], "cannot multiply {} by {}: inner dimensions {} and {} differ", shape,
                    weights, shape.back(), weights[0]);
   shape.back() = weights[1];
   infer_epilogue(op, shape, weights[1]);
 }
 
+void infer_quantized_linear(Inference& op) {
+  infer_linear(op);
+  const int64_t block_size = require_positive(op, "block_size");
+  op.require(block_size <= most_block_size && block_size % codes_in(op.input(1).dtype) == 0,
+             "block_size is {}, which does not fit the weights", block_size);
+  op.require(op.has_input(4), "needs scales");
+  Dims blocks{ceil_div(op.input(0).dim(-1), block_size), op.output(0).dim(-1)};
+  if (op.attributes().flag("transposed")) std::swap(blocks[0], blocks[1]);
+  for (const size_t input : {4, 5}) require_shape(op, input, blocks);
+}
+
+// An input that is turned like the weights, with the depth as its first axis.
+Value* depth_first(Builder& graph, const Node& node, size_t input) {
+  return node.attributes.flag("transposed") ? graph.add("Transpose", {node.input(input)}) : node.input(input);
+}
+
+Value* dequantized_weights(Builder& graph, const Node& node) {
+  Value* codes = depth_first(graph, node, 1);
+  const DType dtype = codes->type.dtype;
+  Value* depth = graph.add("Squeeze", {graph.size_of_axis(node.input(0), -1)});
+  if (dtype == DType::uint32) codes = graph.add("Unpack", {codes, depth}, {{"bits", 4}, {"axis", 0}});
+  Value* rows = graph.add("Range", {graph.integer(0), depth, graph.integer(1)});
+  Value* blocks = graph.add("Div", {rows, graph.integer(node.attributes.integer("block_size"))});
+  const auto by_row = [&](size_t input) { return graph.add("Gather", {depth_first(graph, node, input), blocks}); };
+  Value* zero_points = node.input(5) != nullptr ? by_row(5) : graph.scalar(default_zero_point(dtype), DType::float32);
+  return graph.add("Mul", {graph.add("Sub", {graph.cast(codes, DType::float32), zero_points}), by_row(4)});
+}
+
 Values decompose_linear(Builder& graph, const Node& node) {
-  Value* weights = graph.cast(node.input(1), DType::float32);
-  if (node.attributes.flag("transposed")) weights = graph.add("Transpose", {weights});
+  Value* weights = node.input(4) != nullptr ? dequantized_weights(graph, node)
+                                            : graph.cast(depth_first(graph, node, 1), DType::float32);
   Value* y = graph.add("MatMul", {node.input(0), weights});
   if (node.input(2) != nullptr) y = graph.add("Add", {y, node.input(2)});
   return build_epilogue(graph, node, y);
@@ -138,6 +168,26 @@ void add_fused_product_operators(Registry& registry) {
   linear.infer = infer_linear;
   linear.decompose = decompose_linear;
   registry.add_operator(std::move(linear));
+
+  OpDefinition quantized =
+      fused_product("QuantizedLinear", {{"transposed", 0}, required_attribute("block_size", AttributeKind::integer)},
+                    DType::int8 | DType::uint8 | DType::uint32);
+  quantized.inputs.insert(quantized.inputs.end(),
+                          {optional("scales", DType::float32), optional("zero_points", DType::float32)});
+  quantized.infer = infer_quantized_linear;
+  quantized.decompose = decompose_linear;
+  registry.add_operator(std::move(quantized));
+
+  // What is left of x after dynamic quantisation.
+  registry.add_operator({
+      .name = "RoundToBytes",
+      .inputs = {required("x", DType::float32)},
+      .outputs = {required("y", DType::float32)},
+      .infer = same_shape_as_input,
+      .decompose = [](Builder& graph, const Node& node) -> Values {
+        return {graph.add("DequantizeLinear", graph.add_node("DynamicQuantizeLinear", node.inputs(), {}, 3).outputs())};
+      },
+  });
 
   for (const char* op : {"Conv", "ConvTranspose"})
     registry.add_operator(fused_convolution(*registry.find_operator(op)));

@@ -10,10 +10,10 @@ def normal(*shape):
     return np.random.default_rng([len(shape), *shape]).standard_normal(shape).astype(np.float32)
 
 
-def check_against_reference(source, feeds, registry=None, *, optimize=True, tolerance=1e-5):
-    """Returns the compiled model, all of which must be on the cpu engine. Thread counts must not change a bit."""
+def check_against_reference(source, feeds, registry=None, *, optimize=True, tolerance=1e-5, all_tuned=True):
+    """Returns the compiled model. Thread counts must not change a bit."""
     model = treadle.compile(source, registry=registry, optimize=optimize)
-    assert engines_of(model) <= {"cpu"}
+    assert not all_tuned or engines_of(model) <= {"cpu"}
     reference = treadle.compile(source, engines=["reference"], optimize=False)
     for inputs in feeds:
         outputs = treadle.Session(model, threads=1).run(inputs)

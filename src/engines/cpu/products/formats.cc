@@ -10,6 +10,8 @@ bool is_channels_last(const Value& value) {
   return value.type.rank() >= 3 && value.format == StorageFormat::channels_last(value.type.rank());
 }
 
+bool is_linear(const Node& node) { return node.op() == "Linear" || node.op() == "QuantizedLinear"; }
+
 bool is_convolution(const Node& node) {
   const std::string& op = node.op();
   return op == "Conv" || op == "FusedConv" || op == "WinogradConv" || op == "LineWinogradConv" ||
@@ -23,8 +25,12 @@ bool is_depthwise(const Node& node) {
          weights.dim(1) == 1;
 }
 
+bool is_packed_input(const Node& node, size_t index) {
+  return node.input(index) != nullptr && (index == 1 || index > 3);
+}
+
 StorageFormat packed_format(const Node& node) {
-  if (!is_convolution(node)) {
+  if (is_linear(node)) {
     if (node.attributes.flag("transposed")) return {.block_axis = 0, .block = panel_width};
     return {.order = {1, 0}, .block_axis = 1, .block = panel_width};
   }

@@ -5,6 +5,7 @@
 
 #include "engines/cpu/elements/copy_loops.h"
 #include "engines/cpu/products/block.h"
+#include "engines/cpu/products/narrow_block.h"
 #include "engines/cpu/products/part.h"
 
 namespace treadle::cpu {
@@ -30,11 +31,15 @@ class BlockedProduct {
   BlockedProduct(InstructionSet set, const Product& product)
       : product_(product),
         kernel_(block_kernel(set)),
+        narrow_kernel_(narrow_block_kernel(set)),
         column_blocks_(divide_up(product.columns, block_columns)),
-        is_resident_(packed_size(product.depth(), product.columns) <= resident_weight_floats) {
-    if (product.depth() <= most_block_depth) return;
-    cuts_per_run_ = divide_up(product.run_length, most_block_depth);
-    run_groups_ = divide_up(std::ssize(product.runs), std::max<int64_t>(most_block_depth / product.run_length, 1));
+        is_resident_(product.narrow_weights == nullptr &&
+                     packed_size(product.depth(), product.columns) <= resident_weight_floats) {
+    const bool is_narrow = product.narrow_weights != nullptr;
+    const int64_t most_depth = is_narrow ? most_narrow_depth(product.rows()) : most_block_depth;
+    if (product.depth() <= most_depth) return;
+    cuts_per_run_ = divide_up(product.run_length, most_depth);
+    run_groups_ = divide_up(std::ssize(product.runs), std::max<int64_t>(most_depth / product.run_length, 1));
   }
 
   void run(const Threads& threads) const {
@@ -68,8 +73,11 @@ class BlockedProduct {
   Slice slice(int64_t index) const {
     if (slice_count() == 1) return {product_.runs, 0, product_.run_length};
     const Part runs = Part::of(std::ssize(product_.runs), run_groups_, index / cuts_per_run_);
-    const Part cut = Part::of(product_.run_length, cuts_per_run_, index % cuts_per_run_);
-    return {product_.runs.subspan(runs.begin, runs.size()), cut.begin, cut.size()};
+    const Part units =
+        Part::of(divide_up(product_.run_length, narrow_slice_unit), cuts_per_run_, index % cuts_per_run_);
+    const int64_t start = units.begin * narrow_slice_unit;
+    return {product_.runs.subspan(runs.begin, runs.size()), start,
+            std::min(units.end * narrow_slice_unit, product_.run_length) - start};
   }
 
   int64_t block_rows() const {
@@ -117,26 +125,33 @@ class BlockedProduct {
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
         const int64_t column = block * block_columns;
         const int64_t weights = block * block_panels * product_.panel_stride + part.start * panel_width;
-        kernel_({.input = product_.input + part.start,
-                 .weights = product_.weights + weights,
-                 .bias = bias != nullptr ? bias + column : nullptr,
-                 .residual = residual != nullptr ? residual + column : nullptr,
-                 .output = product_.output + column,
-                 .input_offsets = input_offsets.data(),
-                 .output_offsets = output_offsets.data(),
-                 .rows = static_cast<int>(rows),
-                 .columns = static_cast<int>(std::min(block_columns, product_.columns - column)),
-                 .runs = part.runs,
-                 .run_length = part.length,
-                 .panel_stride = product_.panel_stride,
-                 .activation = is_last ? product_.activation : Activation{},
-                 .next_weights = (block + 1 < blocks.end ? first_weight(part, block + 1) : after_blocks) - weights});
+        const Block operands{
+            .input = product_.input + part.start,
+            .weights = product_.narrow_weights == nullptr ? product_.weights + weights : nullptr,
+            .bias = bias != nullptr ? bias + column : nullptr,
+            .residual = residual != nullptr ? residual + column : nullptr,
+            .output = product_.output + column,
+            .input_offsets = input_offsets.data(),
+            .output_offsets = output_offsets.data(),
+            .rows = static_cast<int>(rows),
+            .columns = static_cast<int>(std::min(block_columns, product_.columns - column)),
+            .runs = part.runs,
+            .run_length = part.length,
+            .panel_stride = product_.panel_stride,
+            .activation = is_last ? product_.activation : Activation{},
+            .next_weights = (block + 1 < blocks.end ? first_weight(part, block + 1) : after_blocks) - weights};
+        if (product_.narrow_weights == nullptr) {
+          kernel_(operands);
+        } else {
+          narrow_kernel_(kernel_, operands, *product_.narrow_weights, part.start, column);
+        }
       }
     }
   }
 
   const Product& product_;
   BlockKernel kernel_;
+  NarrowBlockKernel narrow_kernel_;
   int64_t column_blocks_;
   bool is_resident_;
   int64_t run_groups_ = 1;

@@ -20,6 +20,8 @@ inline constexpr int64_t panel_width = 16;
 // In floats.
 constexpr int64_t packed_size(int64_t depth, int64_t columns) { return round_up(columns, panel_width) * depth; }
 
+struct NarrowWeights;
+
 // One of the nested axes that count a product's rows. Strides are in floats.
 struct RowAxis {
   int64_t count = 1;
@@ -54,6 +56,8 @@ struct Product {
   int64_t columns = 0;
   // Floats from one panel of the weights to the next.
   int64_t panel_stride = 0;
+  // If set, these take the place of `weights`, and there is a single run.
+  const NarrowWeights* narrow_weights = nullptr;
 
   // Of contiguous matrices [rows, depth] and [rows, columns]. Their strides are those of `row_axes.back()`.
   static Product of_matrices(int64_t rows, int64_t depth, int64_t columns) {

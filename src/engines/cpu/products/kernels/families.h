@@ -37,5 +37,6 @@ void add_window_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
 void add_winograd_kernels(KernelTable& table);
 void add_line_winograd_kernels(KernelTable& table);
+void add_quantization_kernels(KernelTable& table);
 
 }  // namespace treadle::cpu

@@ -21,6 +21,7 @@ void add_product_kernels(KernelTable& table) {
   add_convolution_kernels(table);
   add_winograd_kernels(table);
   add_line_winograd_kernels(table);
+  add_quantization_kernels(table);
 }
 
 }  // namespace treadle::cpu

@@ -42,7 +42,7 @@ bool try_operands(Node& node, const Values& inputs, const StorageFormat& output_
 class LayoutChooser {
  public:
   void choose(Node& node) {
-    if (node.op() == "Linear") {
+    if (is_linear(node)) {
       try_operands(node, with_packed_weights(node, node.inputs()), {});
     } else if (is_convolution(node)) {
       choose_for_convolution(node);
@@ -55,7 +55,10 @@ class LayoutChooser {
 
  private:
   static Values with_packed_weights(const Node& node, Values inputs) {
-    if (inputs[1]->is_constant()) inputs[1] = stored_as(*inputs[1], packed_format(node));
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (is_packed_input(node, index) && inputs[index]->is_constant())
+        inputs[index] = stored_as(*inputs[index], packed_format(node));
+    }
     return inputs;
   }
 

@@ -6,6 +6,7 @@
 
 #include "engines/cpu/optimizer.h"
 #include "engines/cpu/products/formats.h"
+#include "engines/cpu/products/rewrites/quantized_products.h"
 #include "ops/fused_product/activation.h"
 #include "treadle/extend/pattern.h"
 
@@ -59,17 +60,22 @@ struct FusedProduct {
   Value* build(Builder& graph) const {
     Attributes attributes = node.attributes;
     activation.write_to(attributes);
-    return graph.add(node.op(), {node.input(0), weights, bias, residual}, std::move(attributes));
+    return graph.add(node.op(), {node.input(0), weights, bias, residual, node.input(4), node.input(5)},
+                     std::move(attributes));
   }
 };
 
 // A fused product that has no activation yet, and whose result only the rest of the pattern reads.
 Pattern open_product() {
-  const auto of = [](std::string_view name) { return op(name, {"x", "weights", maybe("bias"), maybe("residual")}); };
-  return either({of("Linear"), of("FusedConv"), of("FusedConvTranspose")}).as("product").where([](const Value& value) {
-    const Node* node = value.producer();
-    return node != nullptr && node->attributes.has("activation") && node->attributes.text("activation") == "none";
-  });
+  const auto of = [](std::string_view name) {
+    return op(name, {"x", "weights", maybe("bias"), maybe("residual"), maybe("scales"), maybe("zero_points")});
+  };
+  return either({of("Linear"), of("QuantizedLinear"), of("FusedConv"), of("FusedConvTranspose")})
+      .as("product")
+      .where([](const Value& value) {
+        const Node* node = value.producer();
+        return node != nullptr && node->attributes.has("activation") && node->attributes.text("activation") == "none";
+      });
 }
 
 Value* list_constant(Builder& graph, const Reals& values) {
@@ -77,7 +83,11 @@ Value* list_constant(Builder& graph, const Reals& values) {
 }
 
 Rewrite linear_rewrite() {
-  const Pattern matrix = constant("weights").where([](const Value& value) { return value.type.rank() == 2; });
+  const auto matrix_of = [](DType dtype) {
+    return constant("weights").where(
+        [dtype](const Value& value) { return value.type.rank() == 2 && value.type.dtype == dtype; });
+  };
+  const Pattern matrix = either({matrix_of(DType::float32), op("Cast", {matrix_of(DType::float16)}).shared()});
   return {
       .name = "linear",
       .pattern = either({op("MatMul", {"x", matrix}), op("Gemm", {"x", matrix, maybe("bias")})}),
@@ -236,6 +246,8 @@ Rewrite hard_swish_rewrite() {
 void fuse_products(Graph& partition) {
   const Rewrite rewrites[] = {
       linear_rewrite(),
+      block_product_rewrite(),
+      integer_product_rewrite(),
       convolution_rewrite("Conv"),
       convolution_rewrite("ConvTranspose"),
       {.name = "bias", .pattern = op("Add", {open_product(), constant("shift")}), .replace = fuse_bias},
@@ -248,6 +260,8 @@ void fuse_products(Graph& partition) {
       hard_swish_rewrite(),
   };
   apply_rewrites(partition, rewrites);
+  // A rounding that several products share may stand after one of them.
+  partition.sort();
 }
 
 }  // namespace treadle::cpu
