@@ -20,6 +20,14 @@ struct SessionOptions {
   std::optional<size_t> memory_limit = {};
 };
 
+// How a session's memory is spent, in bytes.
+struct MemoryReport {
+  size_t arena = 0;
+  size_t workspace = 0;
+  // The largest total of the arena's values that were alive at once in the last run: what no layout could go below.
+  size_t live_peak = 0;
+};
+
 // One arena, for one call at a time: a second call is an `InputError`. It works as before after any failed run.
 class Session {
  public:
@@ -36,7 +44,9 @@ class Session {
 
   // The bytes held now for arena and workspace.
   size_t memory_used() const;
-  // Gives them back to the system.
+  // Not while a run is in progress.
+  MemoryReport memory_report() const;
+  // Gives the memory back to the system.
   void trim();
   // From any thread: ends the run in progress, if there is one, with `Cancelled`.
   void cancel();

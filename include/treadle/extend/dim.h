@@ -60,7 +60,7 @@ Dim operator+(Dim a, Dim b);
 Dim operator-(Dim a, Dim b);
 Dim operator-(Dim a);
 Dim operator*(Dim a, Dim b);
-// A zero divisor gives 0: a rule that can meet one adds a check.
+// With a zero divisor the result means nothing: a rule that can meet one adds a check.
 Dim floor_div(Dim a, Dim b);
 Dim ceil_div(Dim a, Dim b);
 // Has the sign of `b`.

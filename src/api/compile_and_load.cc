@@ -1,0 +1,146 @@
+// The ways to a `Model`. All lead through the bytes of a model file.
+#include <algorithm>
+
+#include "api/implementation.h"
+#include "base/fail.h"
+#include "compiler/compile.h"
+#include "compiler/placement.h"
+#include "graph/context.h"
+#include "graph/infer.h"
+#include "graph/input_types.h"
+#include "graph/structure.h"
+#include "model_file/model_file.h"
+#include "onnx/importer.h"
+#include "treadle/graph_builder.h"
+
+namespace treadle {
+namespace {
+
+bool has_engine(std::span<const NamedEngine> engines, const std::string& name) {
+  return std::any_of(engines.begin(), engines.end(), [&](const NamedEngine& entry) { return entry.name == name; });
+}
+
+// Starts the engines that a stored model names. One that is absent matters only if a node is placed on it.
+std::vector<NamedEngine> engines_for(const StoredModel& stored, const LoadOptions& options) {
+  std::vector<NamedEngine> engines;
+  for (const std::string& name : stored.engines) {
+    try {
+      if (!has_engine(engines, name)) engines.push_back({name, options.registry.start_engine(name)});
+    } catch (const ModelError& error) {
+      bool is_needed = false;
+      for_each_graph(*stored.model.graph, [&](const Graph& graph) {
+        for (const Node& node : graph.nodes()) is_needed = is_needed || node.engine == name;
+      });
+      if (is_needed && options.fallback_engines.empty()) {
+        fail<ModelError>("the model runs on the engine {}, which is not available: {}\nto run those nodes elsewhere, name fallback engines",
+                         quote(name), error.what());
+      }
+    }
+  }
+  std::vector<NamedEngine> preferred;
+  for (const std::string& name : options.fallback_engines) {
+    if (has_engine(preferred, name)) continue;
+    const auto started = std::find_if(engines.begin(), engines.end(), [&](const NamedEngine& entry) { return entry.name == name; });
+    preferred.push_back({name, started != engines.end() ? started->engine : options.registry.start_engine(name)});
+  }
+  std::copy_if(engines.begin(), engines.end(), std::back_inserter(preferred), [&](const NamedEngine& entry) {
+    return std::count(options.fallback_engines.begin(), options.fallback_engines.end(), entry.name) == 0;
+  });
+  return preferred;
+}
+
+// What inference knows, with the declared name of each dimension that is not simply an input's.
+ValueInfo describe_output(const ValueInfo& declared, const Type& type) {
+  if (type.dtype == DType::container) return {.name = declared.name, .dtype = type.item_dtype, .kind = type.kind};
+  ValueInfo info{.name = declared.name, .dtype = type.dtype};
+  if (!type.has_rank) return info;
+  info.shape.emplace();
+  for (const Dim dim : type.shape) {
+    const size_t axis = info.shape->size();
+    const Symbol* symbol = dim.is_constant() ? nullptr : dim.expression()->symbol;
+    const std::string name = declared.shape && declared.shape->size() == type.shape.size() ? (*declared.shape)[axis].name : "";
+    if (dim.is_constant()) {
+      info.shape->emplace_back(dim.value());
+    } else if (is_dimension_name(name) && (symbol == nullptr || !symbol->input)) {
+      info.shape->emplace_back(name);
+    } else {
+      info.shape->emplace_back(dim.expression()->is_late ? "" : to_string(dim));
+    }
+  }
+  return info;
+}
+
+ValueInfo describe_input(ValueInfo info, const Type& type) {
+  for (size_t axis = 0; info.kind == ValueKind::tensor && info.shape && axis < type.shape.size(); ++axis) {
+    if (type.shape[axis].is_constant()) (*info.shape)[axis] = type.shape[axis].value();
+  }
+  return info;
+}
+
+Model make_model(SharedBytes file, StoredModel stored, std::vector<NamedEngine> engines, std::vector<std::string> warnings) {
+  const auto plan = std::make_shared<Plan>(std::move(stored.model), std::move(engines));
+  Graph& graph = *plan->model.graph;
+  assign_input_types(plan->model);
+  infer_graph(graph);
+  build_plan(*plan, bind_kernels(graph, plan->engines));
+  const auto model = std::make_shared<Model::Implementation>();
+  for (const ModelInput& input : plan->model.inputs) model->inputs.push_back(describe_input(input.info, graph.inputs()[model->inputs.size()]->type));
+  for (const ValueInfo& output : plan->model.outputs) model->outputs.push_back(describe_output(output, graph.outputs()[model->outputs.size()]->type));
+  model->file = std::move(file);
+  model->plan = plan;
+  model->warnings = std::move(warnings);
+  return Model(model);
+}
+
+Model load_bytes(SharedBytes file, const LoadOptions& options) {
+  StoredModel stored = read_model(file, options.check_weights, options.registry);
+  std::vector<NamedEngine> engines = engines_for(stored, options);
+  return make_model(std::move(file), std::move(stored), std::move(engines), {});
+}
+
+Model compile_model(ModelGraph source, const CompileOptions& options) {
+  if (options.engines.empty()) fail<ModelError>("engines: name at least one of {}", quote_all(options.registry.engine_names()));
+  std::vector<NamedEngine> engines;
+  for (const std::string& name : options.engines) {
+    if (!has_engine(engines, name)) engines.push_back({name, options.registry.start_engine(name)});
+  }
+  compile_graph(source, options, engines);
+  SharedBytes file = write_model(source, options.engines);
+  StoredModel stored = read_model(file, /*check_weights=*/false, source.graph->context()->registry);
+  source.graph.reset();
+  return make_model(std::move(file), std::move(stored), std::move(engines), std::move(source.warnings));
+}
+
+}  // namespace
+
+Model compile(const std::filesystem::path& path, const CompileOptions& options) {
+  return compile_model(import_onnx(map_file(path), path, options.feedable, options.registry), options);
+}
+
+Model compile(std::span<const std::byte> onnx, const CompileOptions& options) {
+  return compile_model(import_onnx({onnx, nullptr}, std::nullopt, options.feedable, options.registry), options);
+}
+
+Model compile(const GraphBuilder& builder, const CompileOptions& options) {
+  const ModelGraph& original = *builder.model_;
+  if (!options.feedable.empty()) fail<ModelError>("feedable: a built model has no initialisers that are also inputs");
+  check_graph(*original.graph);
+  ModelGraph copy(original.graph->context()->registry);
+  for (const ModelInput& input : original.inputs) copy.add_input(input);
+  const Values results = copy_nodes(*original.graph, *copy.graph);
+  for (size_t index = 0; index < results.size(); ++index) copy.add_output(original.outputs[index], results[index]);
+  return compile_model(std::move(copy), options);
+}
+
+Model load(const std::filesystem::path& path, const LoadOptions& options) {
+  SharedBytes file = options.mmap ? map_file(path) : read_file(path);
+  try {
+    return load_bytes(std::move(file), options);
+  } catch (const Error& error) {
+    fail_at(error, "cannot load " + quote(path.string()), error.node());
+  }
+}
+
+Model load(std::span<const std::byte> bytes, const LoadOptions& options) { return load_bytes(copy_bytes(bytes), options); }
+
+}  // namespace treadle

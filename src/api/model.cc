@@ -1,0 +1,63 @@
+// `Model`, once it is loaded.
+#include "api/implementation.h"
+#include "diagnostics/report.h"
+
+namespace treadle {
+namespace {
+
+// Lends out an idle session, or a new one, and takes it back however the call ends.
+class SessionLoan {
+ public:
+  SessionLoan(const Model& model, Model::Implementation& owner) : owner_(owner), session_(take(model, owner)) {}
+  SessionLoan(const SessionLoan&) = delete;
+  SessionLoan& operator=(const SessionLoan&) = delete;
+  ~SessionLoan() {
+    const std::scoped_lock lock(owner_.mutex);
+    owner_.idle_sessions.push_back(std::move(session_));
+  }
+
+  Session* operator->() { return &session_; }
+
+ private:
+  static Session take(const Model& model, Model::Implementation& owner) {
+    if (const std::scoped_lock lock(owner.mutex); !owner.idle_sessions.empty()) {
+      Session session = std::move(owner.idle_sessions.back());
+      owner.idle_sessions.pop_back();
+      return session;
+    }
+    return Session(model);
+  }
+
+  Model::Implementation& owner_;
+  Session session_;
+};
+
+}  // namespace
+
+Model::Model(std::shared_ptr<Implementation> implementation) : implementation_(std::move(implementation)) {}
+
+const std::vector<ValueInfo>& Model::inputs() const { return implementation_->inputs; }
+const std::vector<ValueInfo>& Model::outputs() const { return implementation_->outputs; }
+const std::map<std::string, std::string>& Model::metadata() const { return implementation_->plan->model.metadata; }
+const std::vector<std::string>& Model::warnings() const { return implementation_->warnings; }
+std::span<const std::byte> Model::bytes() const { return implementation_->file.bytes; }
+void Model::save(const std::filesystem::path& path) const { replace_file(path, bytes()); }
+ModelReport Model::report() const { return report_on(*implementation_->plan); }
+
+std::optional<size_t> Model::memory_bound(int threads) const {
+  std::string reason;
+  return treadle::memory_bound(*implementation_->plan, resolve_threads(threads), reason);
+}
+
+Tensors Model::run(const Tensors& inputs, const RunOptions& options) const { return SessionLoan(*this, *implementation_)->run(inputs, options); }
+
+void Model::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) const {
+  SessionLoan(*this, *implementation_)->run(inputs, outputs, options);
+}
+
+void Model::trim() const {
+  const std::scoped_lock lock(implementation_->mutex);
+  implementation_->idle_sessions.clear();
+}
+
+}  // namespace treadle

@@ -1,0 +1,88 @@
+// `Session`: an executor, and the names of its inputs and outputs.
+#include <algorithm>
+
+#include "api/implementation.h"
+#include "base/fail.h"
+#include "runtime/executor.h"
+
+namespace treadle {
+namespace {
+
+constexpr int most_session_threads = 256;
+
+size_t position_of_input(const ModelGraph& model, const std::string& name) {
+  const auto found = std::find_if(model.inputs.begin(), model.inputs.end(), [&](const ModelInput& input) { return input.info.name == name; });
+  if (found != model.inputs.end()) return found - model.inputs.begin();
+  Texts names;
+  for (const ModelInput& input : model.inputs) names.push_back(input.info.name);
+  const bool is_frozen = std::count(model.frozen_inputs.begin(), model.frozen_inputs.end(), name) > 0;
+  throw InputError(fmt::format("input {}:\n  {}", quote(name),
+                               is_frozen ? "it is an initialiser, and became a constant; to feed it, name it in `feedable` when compiling"
+                                         : "the model has no such input; its inputs are: " + quote_all(names)),
+                   "", name);
+}
+
+size_t position_of_output(const ModelGraph& model, const std::string& name) {
+  const auto found = std::find_if(model.outputs.begin(), model.outputs.end(), [&](const ValueInfo& output) { return output.name == name; });
+  if (found != model.outputs.end()) return found - model.outputs.begin();
+  Texts names;
+  for (const ValueInfo& output : model.outputs) names.push_back(output.name);
+  fail<InputError>("output {}:\n  the model has no such output; its outputs are: {}", quote(name), quote_all(names));
+}
+
+}  // namespace
+
+int resolve_threads(int threads) {
+  if (threads < 0 || threads > most_session_threads) {
+    fail<InputError>("threads must be from 1 to {}, or 0 for all that the process may use, not {}", most_session_threads, threads);
+  }
+  return threads > 0 ? threads : Threads::available();
+}
+
+struct Session::Implementation : Executor {
+  using Executor::Executor;
+};
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : implementation_(std::make_unique<Implementation>(model.implementation_->plan, resolve_threads(options.threads), options.memory_limit)) {}
+Session::Session(Session&& other) noexcept = default;
+Session& Session::operator=(Session&& other) noexcept = default;
+Session::~Session() = default;
+
+Tensors Session::run(const Tensors& inputs, const RunOptions& options) {
+  const ModelGraph& model = implementation_->plan().model;
+  std::vector<Tensor> arguments(model.inputs.size());
+  for (const auto& [name, tensor] : inputs) arguments[position_of_input(model, name)] = tensor;
+  std::vector<Tensor> results(model.outputs.size());
+  for (const auto& [name, tensor] : options.out) results[position_of_output(model, name)] = tensor;
+  std::vector<bool> is_wanted(results.size(), !options.outputs);
+  for (const std::string& name : options.outputs.value_or(Texts())) is_wanted[position_of_output(model, name)] = true;
+  run(arguments, results, options);
+  Tensors named;
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (is_wanted[index]) named.emplace(model.outputs[index].name, std::move(results[index]));
+  }
+  return named;
+}
+
+void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) { implementation_->run(inputs, outputs, options); }
+
+size_t Session::memory_used() const { return implementation_->memory().used(); }
+void Session::trim() { implementation_->trim(); }
+void Session::cancel() { implementation_->cancel(); }
+
+MemoryReport Session::memory_report() const {
+  const SessionMemory& memory = implementation_->memory();
+  return {.arena = memory.arena_bytes(), .workspace = memory.workspace_bytes(), .live_peak = memory.live_peak()};
+}
+
+std::shared_ptr<Queue> Session::queue(std::string_view name) const {
+  Texts names;
+  for (const Resource& queue : implementation_->plan().queues) {
+    if (queue.name == name) return implementation_->queues()[names.size()];
+    names.push_back(queue.name);
+  }
+  fail<InputError>("the model has no queue {}; its queues are: {}", quote(name), quote_all(names));
+}
+
+}  // namespace treadle

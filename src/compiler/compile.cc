@@ -1,0 +1,64 @@
+#include "compiler/compile.h"
+
+#include "base/fail.h"
+#include "compiler/fuse/passes.h"
+#include "compiler/placement.h"
+#include "compiler/stages.h"
+#include "graph/infer.h"
+#include "graph/input_types.h"
+#include "graph/structure.h"
+
+namespace treadle {
+namespace {
+
+// Simplifies again after a pass that changed something, so that the next sees fresh types and no leftovers.
+void run_passes(Graph& graph, std::span<const Registry::Pass> passes) {
+  for (const Registry::Pass& pass : passes) {
+    bool changed = false;
+    for_each_graph(graph, [&](Graph& part) { changed = pass.run(part) || changed; });
+    if (!changed) continue;
+    check_graph(graph);
+    simplify(graph);
+  }
+}
+
+void warn_of_slow_nodes(ModelGraph& model) {
+  const Node* first = nullptr;
+  size_t count = 0;
+  for_each_graph(*model.graph, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      if (node.engine != "reference" || !node.definition().is_heavy || node.refusals.empty()) continue;
+      if (count++ == 0) first = &node;
+    }
+  });
+  if (first == nullptr) return;
+  model.warnings.push_back(fmt::format("{} runs on the slow reference engine ({}){}", first->describe(), first->refusals.front(),
+                                       count > 1 ? fmt::format("; so do {} more heavy nodes, which `inspect` lists", count - 1) : ""));
+}
+
+}  // namespace
+
+void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<const NamedEngine> engines) {
+  Graph& graph = *model.graph;
+  check_graph(graph);
+  model.tie_dims = options.tie_dims;
+  resolve_ranges(model, options.ranges);
+  assign_input_types(model);
+  admit(graph, options.pins);
+  if (options.optimize) {
+    graph.remove_unused();
+    simplify(graph);
+    run_passes(graph, options.registry.passes());
+    run_passes(graph, fusion_passes());
+    if (expand_unsupported(graph, engines)) simplify(graph);
+  } else {
+    infer_graph(graph);
+    isolate_failures(graph);
+  }
+  place(graph, engines);
+  if (options.optimize) optimize_partitions(graph, engines);
+  check_graph(graph);
+  warn_of_slow_nodes(model);
+}
+
+}  // namespace treadle

@@ -1,0 +1,15 @@
+// The compiler's pipeline: from a graph as imported to one that is simplified, placed and fused.
+#pragma once
+
+#include <span>
+
+#include "engine_interface/bindings.h"
+#include "graph/model_graph.h"
+#include "treadle/model.h"
+
+namespace treadle {
+
+// `engines` are those of `options`, started.
+void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<const NamedEngine> engines);
+
+}  // namespace treadle

@@ -1,0 +1,81 @@
+// Computing at compile time what depends on constants alone.
+#include <algorithm>
+
+#include "compiler/stages.h"
+#include "engine_interface/owning_launch.h"
+#include "graph/infer.h"
+#include "graph/structure.h"
+#include "treadle/extend/builder.h"
+
+namespace treadle {
+namespace {
+
+// A result may be this much larger than its inputs. Beyond that it is cheaper to compute in each run than to store.
+constexpr size_t free_folded_bytes = size_t{1} << 20;
+constexpr size_t folded_growth = 4;
+
+// Half-precision weights stay narrow, for the engines to read as they are.
+bool widens_half_weights(const Node& node) {
+  return node.op() == "Cast" && size_of(node.input(0)->type.dtype) == 2 && node.input(0)->constant().bytes() > free_folded_bytes / 16 &&
+         size_of(node.output()->type.dtype) > 2;
+}
+
+bool is_worth_folding(const Node& node) {
+  if (!is_pure(node) || !node.subgraphs().empty() || node.outputs().empty() || node.findings().needs_run_time_rule) return false;
+  size_t input_bytes = 0;
+  for (const Value* input : node.inputs()) {
+    if (input != nullptr && !input->is_constant()) return false;
+    input_bytes += input != nullptr ? input->constant().bytes() : 0;
+  }
+  Dim output_bytes = 0;
+  for (const Value* output : node.outputs()) {
+    if (!output->type.has_rank || output->type.dtype == DType::container) return false;
+    output_bytes = output_bytes + output->type.size() * size_of(output->type.dtype);
+  }
+  return output_bytes.range().max <= free_folded_bytes + folded_growth * input_bytes && !widens_half_weights(node);
+}
+
+Shape largest_shape(const Type& type) {
+  Shape shape;
+  for (const Dim dim : type.shape) shape.push_back(dim.range().max);
+  return shape;
+}
+
+std::vector<Tensor> run_reference(const Node& node) {
+  if (node.definition().is_view) return {node.input(0)->constant().reshaped(largest_shape(node.output()->type))};
+  OwningLaunch launch(node);
+  for (const Value* input : node.inputs()) {
+    const Tensor& tensor = launch.inputs.emplace_back(input != nullptr ? input->constant() : Tensor());
+    if (tensor && reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) != 0) launch.inputs.back() = tensor.clone();
+  }
+  for (const Value* output : node.outputs()) launch.outputs.emplace_back(output->type.dtype, largest_shape(output->type));
+  if (reports_shapes(node) || std::any_of(launch.outputs.begin(), launch.outputs.end(), [](const Tensor& t) { return t.size() > 0; })) {
+    node.definition().reference(launch);
+  }
+  for (Tensor& output : launch.outputs) {
+    if (output.dtype() == DType::string) output = output.clone();
+  }
+  return std::move(launch.outputs);
+}
+
+}  // namespace
+
+std::optional<Values> fold_constants(Node& node) {
+  const OpDefinition& definition = node.definition();
+  if (!is_worth_folding(node)) return std::nullopt;
+  if (!definition.reference && !definition.is_view) {
+    if (!definition.decompose) return std::nullopt;
+    Builder builder(node);
+    return definition.decompose(builder, node);
+  }
+  try {
+    Values constants;
+    for (Tensor& result : run_reference(node)) constants.push_back(node.graph().add_constant(std::move(result)));
+    return constants;
+  } catch (const std::exception&) {
+    // The node stays, and raises this error if a run reaches it.
+    return std::nullopt;
+  }
+}
+
+}  // namespace treadle

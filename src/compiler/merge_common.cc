@@ -1,0 +1,41 @@
+// Common subexpressions.
+#include "base/fail.h"
+#include "compiler/stages.h"
+#include "graph/structure.h"
+
+namespace treadle {
+namespace {
+
+// Larger constants count as equal only where they share their data.
+constexpr size_t largest_compared_constant = 512;
+
+std::string identity_of(const Tensor& tensor) {
+  std::string key = fmt::format("{}{}", name_of(tensor.dtype()), to_string(tensor.shape()));
+  if (tensor.bytes() > largest_compared_constant) return key + fmt::format("{}", tensor.data());
+  return key.append(static_cast<const char*>(tensor.data()), tensor.bytes());
+}
+
+}  // namespace
+
+std::optional<Values> CommonValues::merge(Node& node) {
+  uint64_t hash = std::hash<const void*>()(&node.definition());
+  for (size_t index = 0; index < node.inputs().size(); ++index) {
+    if (Value* input = node.input(index); input != nullptr && input->is_constant()) {
+      Value* first = constants_.emplace(identity_of(input->constant()), input).first->second;
+      if (first != input) node.set_input(index, first);
+    }
+    hash = hash * 0x9E3779B97F4A7C15 + std::hash<const void*>()(node.input(index));
+  }
+  if (!is_pure(node) || !node.subgraphs().empty()) return std::nullopt;
+  for (auto [entry, end] = nodes_.equal_range(hash); entry != end; ++entry) {
+    const Node& earlier = *entry->second;
+    if (&earlier.definition() == &node.definition() && earlier.inputs() == node.inputs() && earlier.engine == node.engine &&
+        earlier.outputs().size() == node.outputs().size() && earlier.attributes == node.attributes) {
+      return earlier.outputs();
+    }
+  }
+  nodes_.emplace(hash, &node);
+  return std::nullopt;
+}
+
+}  // namespace treadle

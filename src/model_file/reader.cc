@@ -1,0 +1,190 @@
+// Reading a model file that may be damaged or made up.
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "engine_interface/storage_size.h"
+#include "graph/context.h"
+#include "graph/structure.h"
+#include "model_file/header.h"
+#include "model_file/model_file.h"
+#include "model_file/schema_generated.h"
+
+namespace treadle {
+namespace {
+
+void require_intact(bool condition, std::string_view problem) {
+  if (!condition) fail<ModelError>("the model file is damaged: {}; compile the model again", problem);
+}
+
+std::string text_of(const flatbuffers::String* text) { return text != nullptr ? text->str() : ""; }
+
+// The items of a list that may be absent, each through `read`.
+template <class List, class Read>
+auto read_each(const List* list, const Read& read) {
+  std::vector<decltype(read(list->Get(0)))> items;
+  if (list == nullptr) return items;
+  items.reserve(list->size());
+  for (flatbuffers::uoffset_t index = 0; index < list->size(); ++index) items.push_back(read(list->Get(index)));
+  return items;
+}
+
+template <class List>
+auto items_of(const List* list) {
+  return read_each(list, [](auto item) { return item; });
+}
+
+// The verifier checks a list's length and not its alignment, so wide numbers are copied out as bytes.
+Integers integers_of(const flatbuffers::Vector<int64_t>* list) {
+  Integers numbers(list != nullptr ? list->size() : 0);
+  if (!numbers.empty()) std::memcpy(numbers.data(), list->Data(), numbers.size() * sizeof(int64_t));
+  return numbers;
+}
+
+StorageFormat format_of(const flatbuffers::String* name) { return name != nullptr ? StorageFormat::named(name->str()) : StorageFormat(); }
+
+class ModelReader {
+ public:
+  explicit ModelReader(SharedBytes weights) : weights_(std::move(weights)) {}
+
+  void read(const stored::Model& source, ModelGraph& model) const {
+    read_graph(*source.graph(), *model.graph);
+    model.inputs = read_each(source.inputs(), [&](const stored::Port* port) { return read_port(*port); });
+    model.outputs = read_each(source.outputs(), [&](const stored::Port* port) { return read_port(*port).info; });
+    require_intact(model.inputs.size() == model.graph->inputs().size() && model.outputs.size() == model.graph->outputs().size(),
+                   "its inputs and outputs do not fit its graph");
+    model.tie_dims = source.tie_dims();
+    model.frozen_inputs = read_each(source.frozen_inputs(), text_of);
+    const Texts pairs = read_each(source.metadata(), text_of);
+    for (size_t index = 0; index + 1 < pairs.size(); index += 2) model.metadata[pairs[index]] = pairs[index + 1];
+  }
+
+ private:
+  // Has the storage shape.
+  Tensor read_tensor(const stored::Tensor& source) const {
+    const auto dtype = static_cast<DType>(source.dtype());
+    require_intact(size_of(dtype) > 0 && dtype != DType::container, "a tensor has an unknown element type");
+    const Integers origin = integers_of(source.shape());
+    element_count(origin);
+    const Shape shape = format_of(source.format()).storage_shape(origin);
+    if (dtype == DType::string) {
+      const Texts strings = read_each(source.strings(), text_of);
+      require_intact(strings.size() == element_count(shape), "a tensor lacks strings");
+      return Tensor::strings(shape, strings);
+    }
+    const size_t available = weights_.bytes.size();
+    require_intact(source.offset() % buffer_alignment == 0 && source.offset() <= available &&
+                       storage_bytes(dtype, shape, {}) <= available - source.offset(),
+                   "a tensor lies outside the weights");
+    return Tensor::borrow(dtype, shape, weights_.bytes.data() + source.offset(), weights_.owner);
+  }
+
+  Attribute read_attribute(const stored::Attribute& source) const {
+    const std::string name = source.name()->str();
+    const auto only = [](auto list) {
+      require_intact(list.size() == 1, "an attribute lacks its value");
+      return list[0];
+    };
+    switch (static_cast<AttributeKind>(source.kind())) {
+      case AttributeKind::integer: return {name, only(integers_of(source.integers()))};
+      case AttributeKind::real: return {name, only(items_of(source.reals()))};
+      case AttributeKind::text: return {name, only(read_each(source.texts(), text_of))};
+      case AttributeKind::integers: return {name, integers_of(source.integers())};
+      case AttributeKind::reals: return {name, items_of(source.reals())};
+      case AttributeKind::texts: return {name, read_each(source.texts(), text_of)};
+      default: break;
+    }
+    require_intact(source.tensor() != nullptr, "an attribute lacks its value");
+    return {name, read_tensor(*source.tensor())};
+  }
+
+  void read_graph(const stored::Graph& source, Graph& graph) const {
+    Values values = read_each(source.input_names(), [&](const flatbuffers::String* name) { return graph.add_input(text_of(name)); });
+    for (const stored::Tensor* constant : items_of(source.constants())) {
+      values.push_back(graph.add_stored_constant(read_tensor(*constant), integers_of(constant->shape()), format_of(constant->format())));
+      values.back()->name = text_of(constant->name());
+    }
+    const auto value_numbered = [&](int32_t number) {
+      require_intact(number >= -1 && number < static_cast<int64_t>(values.size()), "a node reads a value that does not exist");
+      return number >= 0 ? values[number] : nullptr;
+    };
+    for (const stored::Node* record : items_of(source.nodes())) {
+      const auto outputs = items_of(record->outputs());
+      Node& node = graph.insert(graph.definition(record->op()->str()), read_each(record->inputs(), value_numbered), outputs.size());
+      node.engine = text_of(record->engine());
+      node.refusals = read_each(record->refusals(), text_of);
+      const Texts pairs = read_each(record->origins(), text_of);
+      for (size_t index = 0; index + 1 < pairs.size(); index += 2) node.origins.push_back({pairs[index], pairs[index + 1]});
+      for (const stored::Attribute* attribute : items_of(record->attributes())) node.attributes.set(read_attribute(*attribute));
+      for (size_t index = 0; index < outputs.size(); ++index) {
+        Value* output = values.emplace_back(node.output(index));
+        output->name = text_of(outputs[index]->name());
+        output->format = format_of(outputs[index]->format());
+      }
+      for (const stored::Graph* body : items_of(record->subgraphs())) {
+        node.add_subgraph(std::make_unique<Graph>(graph.context()));
+        read_graph(*body, *node.subgraphs().back());
+      }
+    }
+    for (Value* output : read_each(source.outputs(), value_numbered)) graph.add_output(output);
+  }
+
+  ModelInput read_port(const stored::Port& source) const {
+    ModelInput port{.info = {.name = text_of(source.name()),
+                             .dtype = static_cast<DType>(source.dtype()),
+                             .kind = static_cast<ValueKind>(source.kind()),
+                             .has_default = source.fallback() != nullptr}};
+    if (source.fallback() != nullptr) port.fallback = read_tensor(*source.fallback());
+    if (source.shape() == nullptr) return port;
+    port.info.shape = read_each(source.shape(), [&](const stored::Dimension* record) {
+      port.ranges.push_back({record->min(), record->max()});
+      Dimension dimension(text_of(record->name()));
+      dimension.size = record->size();
+      return dimension;
+    });
+    return port;
+  }
+
+  SharedBytes weights_;
+};
+
+FileHeader read_header(std::span<const std::byte> file) {
+  if (!is_model_file(file)) {
+    fail<ModelError>("it is {}; `load` takes a .trdl file, and `compile` an ONNX model", file.empty() ? "empty" : "not a Treadle model file");
+  }
+  FileHeader header;
+  require_intact(file.size() >= sizeof(header), "it is cut short");
+  std::memcpy(&header, file.data(), sizeof(header));
+  require_intact(header.magic == FileHeader::expected_magic && header.version > 0 && header.reserved == 0, "its header is wrong");
+  if (header.version > FileHeader::current_version) {
+    fail<ModelError>("the model file has format version {}, newer than this Treadle's {}; upgrade Treadle, or compile the model again",
+                     header.version, FileHeader::current_version);
+  }
+  require_intact(header.weights_offset <= file.size() && header.weights_bytes <= file.size() - header.weights_offset, "it is cut short");
+  require_intact(header.structure_bytes < FLATBUFFERS_MAX_BUFFER_SIZE && header.weights_offset + header.weights_bytes == file.size() &&
+                     header.weights_offset == aligned_size(sizeof(header) + header.structure_bytes),
+                 "its sizes do not add up");
+  return header;
+}
+
+}  // namespace
+
+StoredModel read_model(const SharedBytes& file, bool check_weights, const Registry& registry) {
+  const FileHeader header = read_header(file.bytes);
+  // A copy, so that nothing can change it between verifying and reading.
+  const SharedBytes structure = copy_bytes(file.bytes.subspan(sizeof(header), header.structure_bytes));
+  require_intact(checksum_of(structure.bytes) == header.structure_checksum, "the checksum of its structure is wrong");
+  const SharedBytes weights{file.bytes.subspan(header.weights_offset), file.owner};
+  require_intact(!check_weights || checksum_of(weights.bytes) == header.weights_checksum, "the checksum of its weights is wrong");
+  // Each level of subgraphs is two tables deep. A table takes at least 4 bytes, so no honest file has more than this many.
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(structure.bytes.data()), structure.bytes.size(),
+                                 2 * deepest_nesting + 8, static_cast<flatbuffers::uoffset_t>(structure.bytes.size() / 4));
+  require_intact(stored::VerifyModelBuffer(verifier), "its structure is malformed");
+  const stored::Model& source = *stored::GetModel(structure.bytes.data());
+  StoredModel result{ModelGraph(registry), read_each(source.engines(), text_of)};
+  ModelReader(weights).read(source, result.model);
+  check_graph(*result.model.graph);
+  return result;
+}
+
+}  // namespace treadle

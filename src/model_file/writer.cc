@@ -1,0 +1,187 @@
+// Writing a model file.
+#include <cstring>
+#include <unordered_map>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "base/memory.h"
+#include "engine_interface/storage_size.h"
+#include "model_file/header.h"
+#include "model_file/model_file.h"
+#include "model_file/schema_generated.h"
+#include "treadle/extend/threads.h"
+
+namespace treadle {
+namespace {
+
+using flatbuffers::Offset;
+
+// Every call that adds to the buffer has a statement of its own, since compilers order arguments differently.
+class ModelWriter {
+ public:
+  SharedBytes write(const ModelGraph& model, std::span<const std::string> engines) {
+    const auto graph = write_graph(*model.graph);
+    const auto inputs = write_each(model.inputs, [&](const ModelInput& input) { return write_port(input); });
+    const auto outputs = write_each(model.outputs, [&](const ValueInfo& info) { return write_port({info}); });
+    const auto frozen = write_texts(model.frozen_inputs);
+    Texts pairs;
+    for (const auto& [key, value] : model.metadata) pairs.insert(pairs.end(), {key, value});
+    const auto metadata = write_texts(pairs);
+    const auto names = write_texts(engines);
+    buffer_.Finish(stored::CreateModel(buffer_, graph, inputs, outputs, model.tie_dims, frozen, metadata, names));
+    return assemble();
+  }
+
+ private:
+  struct Weight {
+    Tensor plain;
+    StorageFormat format;
+    size_t offset;
+  };
+
+  template <class Items, class Write>
+  auto write_each(const Items& items, const Write& write_one) -> Offset<flatbuffers::Vector<decltype(write_one(*items.begin()))>> {
+    std::vector<decltype(write_one(*items.begin()))> offsets;
+    offsets.reserve(items.size());
+    for (const auto& item : items) offsets.push_back(write_one(item));
+    return buffer_.CreateVector(offsets);
+  }
+
+  Offset<flatbuffers::String> write_text(std::string_view text) { return buffer_.CreateString(text.data(), text.size()); }
+
+  Offset<flatbuffers::String> write_format(const StorageFormat& format) { return format.is_plain() ? 0 : write_text(format.name()); }
+
+  Offset<flatbuffers::Vector<Offset<flatbuffers::String>>> write_texts(std::span<const std::string> texts) {
+    return write_each(texts, [&](const std::string& text) { return write_text(text); });
+  }
+
+  // Constants that share their data and format share their place in the file.
+  size_t place_weight(const Tensor& tensor, const StorageFormat& format) {
+    const std::string key = fmt::format("{} {} {}", tensor.data(), tensor.bytes(),
+                                        format.is_plain() ? "" : format.name() + to_string(tensor.shape()));
+    const auto [entry, is_new] = offsets_.emplace(key, weights_bytes_);
+    if (is_new) {
+      weights_.push_back({tensor, format, weights_bytes_});
+      weights_bytes_ += aligned_size(storage_bytes(tensor.dtype(), tensor.shape(), format));
+    }
+    return entry->second;
+  }
+
+  Offset<stored::Tensor> write_tensor(const Tensor& tensor, const StorageFormat& format = {}, std::string_view name = {}) {
+    const bool has_strings = tensor.dtype() == DType::string;
+    const auto shape = buffer_.CreateVector(tensor.shape().data(), tensor.shape().size());
+    const auto format_name = write_format(format);
+    const auto strings = has_strings ? write_each(tensor.values<std::string_view>(), [&](std::string_view text) { return write_text(text); }) : 0;
+    const auto stored_name = write_text(name);
+    return stored::CreateTensor(buffer_, static_cast<uint8_t>(tensor.dtype()), shape, format_name,
+                                has_strings ? 0 : place_weight(tensor, format), strings, stored_name);
+  }
+
+  Offset<stored::Attribute> write_attribute(const Attribute& attribute) {
+    const auto as_list = [&]<class T>(T* /*type*/) -> std::span<const T> {
+      if (const T* one = std::get_if<T>(&attribute.data)) return {one, 1};
+      const auto* list = std::get_if<std::vector<T>>(&attribute.data);
+      return list != nullptr ? *list : std::span<const T>();
+    };
+    const auto write_numbers = [&](auto numbers) { return numbers.empty() ? 0 : buffer_.CreateVector(numbers.data(), numbers.size()); };
+    const auto name = write_text(attribute.name);
+    const auto integers = write_numbers(as_list(static_cast<int64_t*>(nullptr)));
+    const auto reals = write_numbers(as_list(static_cast<float*>(nullptr)));
+    const auto texts = write_texts(as_list(static_cast<std::string*>(nullptr)));
+    const auto tensor = attribute.kind() == AttributeKind::tensor ? write_tensor(std::get<Tensor>(attribute.data)) : 0;
+    return stored::CreateAttribute(buffer_, name, static_cast<uint8_t>(attribute.kind()), integers, reals, texts, tensor);
+  }
+
+  Offset<stored::Node> write_node(const Node& node, const std::vector<int32_t>& input_numbers) {
+    const auto op = write_text(node.op());
+    const auto engine = write_text(node.engine);
+    Texts pairs;
+    for (const Origin& origin : node.origins) pairs.insert(pairs.end(), {origin.name, origin.op});
+    const auto origins = write_texts(pairs);
+    const auto refusals = write_texts(node.refusals);
+    const auto inputs = buffer_.CreateVector(input_numbers);
+    const auto outputs = write_each(node.outputs(), [&](const Value* output) {
+      const auto name = write_text(output->name);
+      const auto format = write_format(output->format);
+      return stored::CreateOutput(buffer_, name, format);
+    });
+    const auto attributes = write_each(node.attributes, [&](const Attribute& attribute) { return write_attribute(attribute); });
+    const auto subgraphs = write_each(node.subgraphs(), [&](const std::unique_ptr<Graph>& graph) { return write_graph(*graph); });
+    return stored::CreateNode(buffer_, op, engine, origins, refusals, inputs, outputs, attributes, subgraphs);
+  }
+
+  Offset<stored::Graph> write_graph(const Graph& graph) {
+    std::unordered_map<const Value*, int32_t> numbers{{nullptr, -1}};
+    const auto number = [&](const Value* value) { return numbers.emplace(value, numbers.size() - 1).second; };
+    Values constants;
+    const auto note_constants = [&](const Values& values) {
+      for (Value* value : values) {
+        if (value != nullptr && value->is_constant() && number(value)) constants.push_back(value);
+      }
+    };
+    const auto numbers_of = [&](const Values& values) {
+      std::vector<int32_t> list;
+      for (const Value* value : values) list.push_back(numbers.at(value));
+      return list;
+    };
+    for (const Value* input : graph.inputs()) number(input);
+    for (const Node& node : graph.nodes()) note_constants(node.inputs());
+    note_constants(graph.outputs());
+    const auto names = write_each(graph.inputs(), [&](const Value* input) { return write_text(input->name); });
+    const auto tensors = write_each(constants, [&](const Value* value) { return write_tensor(value->constant(), value->format, value->name); });
+    const auto nodes = write_each(graph.nodes(), [&](const Node& node) {
+      for (const Value* output : node.outputs()) number(output);
+      return write_node(node, numbers_of(node.inputs()));
+    });
+    const auto outputs = buffer_.CreateVector(numbers_of(graph.outputs()));
+    return stored::CreateGraph(buffer_, names, tensors, nodes, outputs);
+  }
+
+  Offset<stored::Port> write_port(const ModelInput& port) {
+    const ValueInfo& info = port.info;
+    const auto name = write_text(info.name);
+    size_t axis = 0;
+    const auto write_dimension = [&](const Dimension& dimension) {
+      const Interval range = axis < port.ranges.size() ? port.ranges[axis++] : Interval{0};
+      const auto symbol = write_text(dimension.name);
+      return stored::CreateDimension(buffer_, dimension.size, symbol, range.min, range.max);
+    };
+    const auto shape = info.shape ? write_each(*info.shape, write_dimension) : 0;
+    const auto fallback = port.fallback ? write_tensor(port.fallback) : 0;
+    return stored::CreatePort(buffer_, name, static_cast<uint8_t>(info.dtype), static_cast<uint8_t>(info.kind), shape, fallback);
+  }
+
+  SharedBytes assemble() const {
+    const std::span structure = std::as_bytes(std::span(buffer_.GetBufferPointer(), buffer_.GetSize()));
+    FileHeader header{.structure_bytes = structure.size(),
+                      .structure_checksum = checksum_of(structure),
+                      .weights_offset = aligned_size(sizeof(FileHeader) + structure.size()),
+                      .weights_bytes = weights_bytes_};
+    const size_t total = header.weights_offset + weights_bytes_;
+    const std::shared_ptr<std::byte> file = allocate_bytes(total);
+    std::byte* weights = file.get() + header.weights_offset;
+    std::fill(std::copy(structure.begin(), structure.end(), file.get() + sizeof(FileHeader)), weights, std::byte{0});
+    Threads(weights_bytes_ > threaded_bytes ? Threads::available() : 1).run(static_cast<int64_t>(weights_.size()), [&](int64_t index, int) {
+      const Weight& weight = weights_[index];
+      const size_t bytes = storage_bytes(weight.plain.dtype(), weight.plain.shape(), weight.format);
+      weight.format.pack(weight.plain, weights + weight.offset);
+      std::memset(weights + weight.offset + bytes, 0, aligned_size(bytes) - bytes);
+    });
+    header.weights_checksum = checksum_of({weights, weights_bytes_});
+    std::memcpy(file.get(), &header, sizeof(header));
+    return {{file.get(), total}, file};
+  }
+
+  static constexpr size_t threaded_bytes = size_t{16} << 20;
+
+  flatbuffers::FlatBufferBuilder buffer_;
+  std::vector<Weight> weights_;
+  std::unordered_map<std::string, size_t> offsets_;
+  size_t weights_bytes_ = 0;
+};
+
+}  // namespace
+
+SharedBytes write_model(const ModelGraph& model, std::span<const std::string> engines) { return ModelWriter().write(model, engines); }
+
+}  // namespace treadle

@@ -1,0 +1,228 @@
+// A loaded model as a flat list of pre-resolved steps. It is immutable and shared; all that changes is in the executor.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine_interface/bindings.h"
+#include "graph/findings.h"
+#include "graph/model_graph.h"
+#include "shape/expression.h"
+
+namespace treadle {
+
+using Index = int32_t;
+inline constexpr Index none = -1;
+// The first memory space and the first stream are the host's.
+inline constexpr Index host = 0;
+
+// A value in one memory space. A view shares the buffer of its source; a copy on a device shares the shape slot.
+struct Operand {
+  Index shape = none;
+  Index buffer = none;
+  DType dtype = DType::undefined;
+
+  explicit operator bool() const { return shape != none; }
+};
+
+// Holds a value's shape during a run.
+struct ShapeSlot {
+  const Value* value = nullptr;
+  // The shape tasks that must run again when it changes.
+  std::vector<Index> readers = {};
+};
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    constant,   // in the model file, or uploaded at load
+    input,      // the caller's
+    output,     // the caller's, allocated when the run starts
+    scalars,    // a session's own few bytes, which keep their contents between runs
+    temporary,  // not yet decided among the following
+    arena,      // at an offset that is worked out when the run starts
+    pooled,     // in a block that grows when it must
+    part,       // inside the output of a Concat
+    merged,     // the same as `parent`
+  };
+
+  Kind kind = Kind::temporary;
+  Index space = host;
+  // Its size is the largest of these. In the arena they are all known when a run starts.
+  Dims sizes = {};
+  // The value whose rank, and so size, is not known at load, if one is stored here.
+  const Value* unsized = nullptr;
+  // The first and last steps during which it must keep its contents.
+  Index first = none;
+  Index last = none;
+  // The loop whose carried value it holds.
+  Index loop = none;
+
+  const void* constant = nullptr;
+  Index block = none;
+  Index parent = none;
+  // Of a part within its parent; of scalars within the session's.
+  Dim offset = 0;
+  std::vector<Index> parts = {};
+  // In the arena: the buffers that lie directly beneath it.
+  std::vector<Index> beneath = {};
+  // The places in the argument blocks that hold its address.
+  std::vector<uint32_t> sites = {};
+};
+
+// Pooled buffers that are never alive together share one.
+struct Block {
+  Index space = host;
+  std::vector<Index> buffers = {};
+  // The most that it can need; `Interval::highest` if there is no limit.
+  int64_t bound = 0;
+  // Holds a workspace, which is a part for each thread if `is_per_thread`.
+  bool is_workspace = false;
+  bool is_per_thread = false;
+};
+
+// The shape work of one node. It is skipped while its inputs' shapes and watched values stay the same.
+struct ShapeTask {
+  const Node* node = nullptr;
+  Index step = none;
+  std::vector<Operand> inputs = {};
+  std::vector<Operand> outputs = {};
+  // What its dimensions and checks need of the expressions that are not known when a run starts.
+  std::vector<const Expression*> program = {};
+  // By input position: the host's copy of each value that the run-time rule reads.
+  std::vector<Operand> watched = {};
+  bool runs_rule = false;
+  // It writes the outputs' elements itself.
+  bool fills = false;
+  // The kernel has the last word on the outputs' shapes.
+  bool reports = false;
+};
+
+// Hands a value to another operand, copying unless the two share their buffer.
+struct Move {
+  Operand from;
+  Operand to;
+  // For a stacked output: the slot that holds the shape of its rows.
+  Index row_shape = none;
+};
+
+// One If, Case, While or Loop.
+struct Construct {
+  const Node* node = nullptr;
+  Index parent = none;
+  // A Loop's trip count and first condition, if it has them, and the body's first two parameters.
+  Operand trip_count = {};
+  Operand first_condition = {};
+  Operand iteration = {};
+  Operand condition = {};
+  // A loop's steps. Those between the switch and the pivot are invariant, and run in the first iteration only.
+  Index repeat = none;
+  Index choose = none;
+  Index pivot = none;
+  Index next = none;
+  Index exit = none;
+  // Gives the shapes of stacked outputs that have no rows.
+  std::vector<const Expression*> program = {};
+};
+
+struct Step {
+  enum class Kind : uint8_t {
+    launch,     // runs a kernel
+    shapes,     // only does its shape tasks
+    copy,       // queues a copy between memory spaces
+    fail,       // raises the error of a subgraph that can only fail
+    condition,  // works out the choice of branch, or whether a loop goes on
+    choose,     // jumps to the chosen target
+    pivot,      // starts a branch or a body
+    done,       // hands over a branch's results and jumps to the join
+    join,       // goes on after whichever branch ran
+    enter,      // hands over the initial carried values
+    append,     // stacks an iteration's rows
+    next,       // hands over the next carried values and jumps back
+    exit,       // gives the stacked outputs their shapes
+  };
+  // What a condition step looks at.
+  enum class Test : uint8_t { none, single_element, any_tensor, case_index, loop_state };
+
+  Kind kind = Kind::shapes;
+  Test test = Test::none;
+  const Node* node = nullptr;
+  // The construct that a control step belongs to, or the innermost around any other.
+  Index construct = none;
+  // The shape tasks in [first_task, end_task) run first. Views have no step, so theirs are here too. A launch's own is last.
+  Index first_task = 0;
+  Index end_task = 0;
+  // A condition's value, or the next condition of a Loop. Without a buffer, only its shape is read.
+  Operand selector = {};
+  std::vector<Move> moves = {};
+  std::vector<Index> targets = {};
+  const Failure* failure = nullptr;
+
+  const Engine* engine = nullptr;
+  Task task = {};
+  uint32_t args = 0;
+  std::vector<uint32_t> tiling_sites = {};
+  WorkspaceBound workspace = {};
+  std::vector<Index> queues = {};
+
+  Index stream = host;
+  // Before the step: the streams that the host waits for, and the events that its stream waits for. After: its event.
+  std::vector<Index> awaited_streams = {};
+  std::vector<Index> awaited_events = {};
+  Index event = none;
+};
+
+struct StreamPlan {
+  Index space = host;
+  Index shared_workspace = none;
+  Index thread_workspace = none;
+};
+
+struct Plan {
+  ModelGraph model;
+  std::vector<NamedEngine> engines;
+
+  // By memory space; null for the host.
+  std::vector<std::shared_ptr<Device>> devices = {nullptr};
+  std::vector<std::shared_ptr<void>> uploads = {};
+  std::vector<StreamPlan> streams = {};
+  // The memory space of each.
+  std::vector<Index> events = {};
+  std::vector<Resource> queues = {};
+
+  std::vector<ShapeSlot> shapes = {};
+  std::vector<Buffer> buffers = {};
+  std::vector<Block> blocks = {};
+  std::vector<ShapeTask> tasks = {};
+  std::vector<Construct> constructs = {};
+  std::vector<Step> steps = {};
+  std::vector<Operand> inputs = {};
+  std::vector<Operand> outputs = {};
+
+  // Runs whenever an input's shape has changed, followed by the checks of the main graph that need nothing else.
+  std::vector<const Expression*> early_program = {};
+  std::vector<std::pair<const Node*, const Check*>> early_checks = {};
+  // From the bottom up.
+  std::vector<Index> arena_order = {};
+  size_t scalar_bytes = 0;
+  // All argument blocks, with their literals in place. Each link is a site and the offset that it points to.
+  std::vector<std::byte> args = {};
+  std::vector<std::pair<uint32_t, uint32_t>> args_links = {};
+
+  size_t expression_count() const;
+};
+
+// Fills in a plan whose model has its types.
+void build_plan(Plan& plan, const KernelBindings& kernels);
+
+// What a session with this many threads can need at most. Without a bound, `reason` names the dimension or node at fault.
+std::optional<size_t> memory_bound(const Plan& plan, int threads, std::string& reason);
+
+// The largest of a buffer's sizes, aligned, given the values of the expressions. An absurd size counts as none: only a
+// step that is reached may fail for it.
+size_t buffer_bytes(const Buffer& buffer, std::span<const int64_t> values);
+
+}  // namespace treadle

@@ -1,0 +1,167 @@
+// Where a run meets its caller: checking the inputs, and handing over the outputs.
+#include <algorithm>
+#include <cstring>
+
+#include "base/container.h"
+#include "base/fail.h"
+#include "runtime/executor.h"
+
+namespace treadle {
+namespace {
+
+template <class... Arguments>
+[[noreturn]] void fail_on_input(const std::string& name, fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+  throw InputError(fmt::format("input {}:\n  {}", quote(name), fmt::format(format, arguments...)), "", name);
+}
+
+bool holds_kind(const TensorView& container, ValueKind kind, DType dtype) {
+  const std::vector<TensorView> items = read_container(container);
+  const auto has_dtype = [&](const TensorView& item) { return item.dtype == dtype; };
+  switch (kind) {
+    case ValueKind::sequence: return std::all_of(items.begin(), items.end(), has_dtype);
+    case ValueKind::optional: return items.empty() || (items.size() == 1 && has_dtype(items[0]));
+    case ValueKind::optional_sequence:
+      return items.empty() || (items.size() == 1 && items[0].dtype == DType::container && holds_kind(items[0], ValueKind::sequence, dtype));
+    default:
+      return items.size() == 2 && items[0].rank() == 1 && (items[0].dtype == DType::int64 || items[0].dtype == DType::string) &&
+             has_dtype(items[1]) && items[1].rank() == (kind == ValueKind::map ? 1 : 2) && items[1].dim(-1) == items[0].dim(0);
+  }
+}
+
+std::string range_text(Interval range) {
+  return fmt::format("{}..{}", range.min, range.max == Interval::highest ? "" : std::to_string(range.max));
+}
+
+void check_input_shape(const ModelInput& input, const Type& type, const Shape& shape) {
+  const std::string& name = input.info.name;
+  if (shape.size() > max_rank) fail_on_input(name, "it has rank {}; the limit is {}", shape.size(), max_rank);
+  if (!type.has_rank) return;
+  if (shape.size() != type.shape.size()) {
+    fail_on_input(name, "it has the shape {}, of rank {}, but the model takes rank {}: {}", to_string(shape), shape.size(), type.rank(), to_string(type.shape));
+  }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Interval range = type.shape[axis].range();
+    if (range.contains(shape[axis])) continue;
+    if (input.info.shape && (*input.info.shape)[axis].size >= 0) {
+      fail_on_input(name, "axis {} is {}, but the model takes {}: its shape is {}", axis, shape[axis], range.min, to_string(type.shape));
+    }
+    fail_on_input(name, "axis {} is {}, outside its range {}; compile the model with a wider range", axis, shape[axis], range_text(range));
+  }
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); };
+  return start(a) < start(b) + b.bytes() && start(b) < start(a) + a.bytes() && a.bytes() > 0 && b.bytes() > 0;
+}
+
+void require_fits(const Tensor& given, DType dtype, const Shape& shape, const std::string& name) {
+  if (given.dtype() == dtype && given.shape() == shape && dtype != DType::string && dtype != DType::container) return;
+  fail<InputError>("output {}:\n  it is {}{}, which cannot be written into the {}{} given for it", quote(name), name_of(dtype), to_string(shape),
+                   name_of(given.dtype()), to_string(given.shape()));
+}
+
+}  // namespace
+
+void Executor::take_input(size_t index, const Tensor& tensor) {
+  const ModelInput& input = plan_.model.inputs[index];
+  const Operand operand = plan_.inputs[index];
+  const Type& type = plan_.shapes[operand.shape].value->type;
+  if (!tensor) fail_on_input(input.info.name, "it is missing; the model takes {}", to_string(type));
+  if (tensor.dtype() != operand.dtype) {
+    fail_on_input(input.info.name, "it is {}, but the model takes {}; convert it to {}", name_of(tensor.dtype()), to_string(type),
+                  type.dtype == DType::container ? "that" : name_of(type.dtype));
+  }
+  if (operand.dtype == DType::container && !holds_kind(tensor, type.kind, type.item_dtype)) {
+    fail_on_input(input.info.name, "its items do not make a {}", to_string(type));
+  }
+  if (const ShapeState& known = shapes_[operand.shape]; !known.is_set || known.shape != tensor.shape()) {
+    // Exporters declare as scalars what their users feed as lists of one.
+    const Shape shape = type.rank() == 0 && tensor.shape() == Shape{1} ? Shape() : tensor.shape();
+    check_input_shape(input, type, shape);
+    is_laid_out_ = is_laid_out_ && known.is_set && known.shape == shape;
+    set_shape(operand, shape);
+  }
+  memory_.bind(operand.buffer, tensor.data(), 0);
+}
+
+void Executor::bind_input_symbols() {
+  // The first axis that has a symbol is the one that binds it, so it is written last.
+  for (size_t index = plan_.inputs.size(); index-- > 0;) {
+    const Index slot = plan_.inputs[index].shape;
+    const Dims& dims = plan_.shapes[slot].value->type.shape;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (!dims[axis].is_constant()) values_[dims[axis].expression()->id] = shapes_[slot].shape[axis];
+    }
+  }
+  for (size_t index = 0; index < plan_.inputs.size(); ++index) {
+    const Index slot = plan_.inputs[index].shape;
+    const Dims& dims = plan_.shapes[slot].value->type.shape;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (value_of(dims[axis], values_) == shapes_[slot].shape[axis]) continue;
+      const Symbol& symbol = *dims[axis].expression()->symbol;
+      fail_on_input(plan_.model.inputs[index].info.name,
+                    "axis {} is {}, but the dimension {} is {} in {}\n  if dimensions of one name may differ, compile with tie_dims=False", axis,
+                    shapes_[slot].shape[axis], quote(symbol.name), value_of(dims[axis], values_), symbol.source);
+    }
+  }
+}
+
+void Executor::take_inputs(std::span<const Tensor> inputs) {
+  if (inputs.size() != plan_.inputs.size()) fail<InputError>("the model has {} inputs, but {} are given", plan_.inputs.size(), inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) take_input(index, inputs[index] ? inputs[index] : plan_.model.inputs[index].fallback);
+  if (is_laid_out_) return;
+  bind_input_symbols();
+  evaluate_all(plan_.early_program);
+  for (const auto& [node, check] : plan_.early_checks) {
+    busy_node_ = node;
+    require_check(*check);
+  }
+  busy_node_ = nullptr;
+  while (!memory_.lay_out(values_)) forget_shapes();
+  for (size_t index = 0; index < direct_outputs_.size(); ++index) {
+    std::optional<Shape>& shape = direct_outputs_[index];
+    if (!shape) continue;
+    evaluate_shape(plan_.shapes[plan_.outputs[index].shape].value->type, nullptr, *shape);
+    // The step that makes such an output has the better error.
+    if (buffer_bytes(plan_.buffers[plan_.outputs[index].buffer], values_) == 0 && std::count(shape->begin(), shape->end(), 0) == 0) *shape = {0};
+    for (int64_t& size : *shape) size = std::max<int64_t>(size, 0);
+  }
+  is_laid_out_ = true;
+}
+
+void Executor::offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  if (outputs.size() != plan_.outputs.size()) fail<InputError>("the model has {} outputs, but {} are given", plan_.outputs.size(), outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Tensor& given = outputs[index];
+    const auto is_shared = [&](const Tensor& other) { return &other != &given && overlap(given, other); };
+    if (given && (std::any_of(inputs.begin(), inputs.end(), is_shared) || std::any_of(outputs.begin(), outputs.end(), is_shared))) {
+      fail<InputError>("output {}:\n  the array given for it shares memory with an input or another output", quote(plan_.model.outputs[index].name));
+    }
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const std::optional<Shape>& shape = direct_outputs_[index];
+    if (!shape) continue;
+    const Operand operand = plan_.outputs[index];
+    if (outputs[index]) {
+      require_fits(outputs[index], operand.dtype, *shape, plan_.model.outputs[index].name);
+    } else {
+      outputs[index] = Tensor::uninitialized(operand.dtype, *shape);
+    }
+    memory_.bind(operand.buffer, outputs[index].data(), outputs[index].bytes());
+  }
+}
+
+void Executor::hand_over_outputs(std::span<Tensor> outputs) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (direct_outputs_[index]) continue;
+    const TensorView result = view_of(plan_.outputs[index]);
+    if (!outputs[index]) {
+      outputs[index] = result.borrow().clone();
+      continue;
+    }
+    require_fits(outputs[index], result.dtype, result.shape, plan_.model.outputs[index].name);
+    if (result.bytes() > 0) std::memcpy(outputs[index].data(), result.data, result.bytes());
+  }
+}
+
+}  // namespace treadle

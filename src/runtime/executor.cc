@@ -1,0 +1,230 @@
+// The loop over the steps, and what ends it early.
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "base/fail.h"
+
+namespace treadle {
+namespace {
+
+constexpr double poll_interval = 0.05;
+
+// A few milliseconds coarse, and cheap enough to read in every iteration of a loop.
+double coarse_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+std::string_view step_name(Step::Kind kind) {
+  constexpr std::array<std::string_view, 13> names = {"launch", "shapes", "copy", "fail", "condition", "switch", "pivot",
+                                                      "done", "join", "enter", "append", "next", "exit"};
+  return names[static_cast<size_t>(kind)];
+}
+
+}  // namespace
+
+// Holds the session for one call.
+class Executor::Turn {
+ public:
+  explicit Turn(Executor& executor) : activity_(executor.activity_) {
+    Activity expected = Activity::idle;
+    if (!activity_.compare_exchange_strong(expected, Activity::running, std::memory_order_acquire)) {
+      fail<InputError>("the session is in use by another call; give each thread its own Session, or use Model.run");
+    }
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { activity_.store(Activity::idle, std::memory_order_release); }
+
+ private:
+  std::atomic<Activity>& activity_;
+};
+
+Executor::StepState::StepState(Executor& executor, const Step& step, int threads)
+    : kernel(step.task.kernel.get()), kind(step.kind), executor_(&executor), step_(&step) {
+  args_ = executor.memory_.args(step.args);
+  threads_ = Threads(threads);
+  is_always_dirty = !step.awaited_streams.empty() || !step.awaited_events.empty();
+  for (Index task = step.first_task; task < step.end_task; ++task) {
+    is_always_dirty = is_always_dirty || !executor.plan_.tasks[task].watched.empty();
+  }
+}
+
+Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<size_t> memory_limit)
+    : owner_(std::move(plan)),
+      plan_(*owner_),
+      streams_(plan_),
+      memory_(plan_, streams_, memory_limit),
+      values_(plan_.expression_count()),
+      shapes_(plan_.shapes.size()),
+      tasks_(plan_.tasks.size()),
+      constructs_(plan_.constructs.size()) {
+  for (const Resource& queue : plan_.queues) queues_.push_back(std::make_shared<Queue>(queue.depth));
+  steps_.reserve(plan_.steps.size());
+  for (const Step& step : plan_.steps) steps_.emplace_back(*this, step, threads);
+  // Constants and a Loop's own parameters have no step that would give them a shape.
+  Shape shape;
+  for (Index slot = 0; slot < shapes_.size(); ++slot) {
+    const Value& value = *plan_.shapes[slot].value;
+    if (value.producer() != nullptr || !value.type.is_static() || (value.graph().owner() == nullptr && !value.is_constant())) continue;
+    evaluate_shape(value.type, nullptr, shape);
+    set_shape({slot, none, value.type.dtype}, shape);
+  }
+  for (auto output = plan_.outputs.begin(); output != plan_.outputs.end(); ++output) {
+    const auto shares_buffer = [&](Operand earlier) { return earlier.buffer == output->buffer; };
+    const Type& type = plan_.shapes[output->shape].value->type;
+    const auto is_late = [](Dim dim) { return !dim.is_constant() && dim.expression()->is_late; };
+    const bool is_early = type.has_rank && std::none_of(type.shape.begin(), type.shape.end(), is_late);
+    const bool is_claimed = std::any_of(plan_.outputs.begin(), output, [&](const Operand& earlier) {
+      return shares_buffer(earlier) && direct_outputs_[&earlier - plan_.outputs.data()].has_value();
+    });
+    direct_outputs_.emplace_back();
+    if (plan_.buffers[output->buffer].kind == Buffer::Kind::output && is_early && !is_claimed) direct_outputs_.back().emplace();
+  }
+}
+
+Executor::~Executor() {
+  streams_.drain();
+  for (const std::shared_ptr<Queue>& queue : queues_) queue->close();
+}
+
+void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
+  const Turn turn(*this);
+  options_ = &options;
+  if (options.timeout) {
+    if (!(*options.timeout >= 0)) fail<InputError>("the timeout must be a number of seconds, not {}", *options.timeout);
+    deadline_ = coarse_seconds() + *options.timeout;
+  }
+  next_poll_ = 0;
+  position_ = none;
+  busy_node_ = nullptr;
+  if (!strings_.empty()) strings_.clear();
+  try {
+    take_inputs(inputs);
+    offer_outputs(inputs, outputs);
+    if (options.observer != nullptr) {
+      run_steps<true>();
+    } else {
+      run_steps<false>();
+    }
+    position_ = none;
+    hand_over_outputs(outputs);
+  } catch (const Cancelled&) {
+    streams_.drain();
+    throw;
+  } catch (const Error& error) {
+    streams_.drain();
+    if (position_ == none && busy_node_ == nullptr) throw;
+    fail_in_step(error, position_);
+  } catch (const std::bad_alloc&) {
+    streams_.drain();
+    fail<LimitError>("out of memory");
+  } catch (...) {
+    streams_.drain();
+    throw;
+  }
+}
+
+template <bool IsObserved>
+void Executor::run_steps() {
+  const auto end = static_cast<Index>(steps_.size());
+  const bool has_deadline = options_->timeout.has_value();
+  for (Index position = 0; position < end;) {
+    position_ = position;
+    StepState& state = steps_[position];
+    if (state.is_dirty) prepare(position);
+    StepEvent event;
+    if constexpr (IsObserved) {
+      event = {static_cast<size_t>(position), step_name(state.kind), plan_.steps[position].node,
+               state.kind == Step::Kind::launch ? &state : nullptr};
+      options_->observer->before(event);
+    }
+    if (state.is_plain_launch) {
+      state.kernel->launch(state);
+      ++position;
+    } else if (state.kind == Step::Kind::launch) {
+      launch(position++);
+    } else {
+      position = run_control(position);
+    }
+    if constexpr (IsObserved) {
+      const Index construct = plan_.steps[position_].construct;
+      if (state.kind >= Step::Kind::condition && state.kind <= Step::Kind::pivot) event.choice = constructs_[construct].choice;
+      if (state.kind == Step::Kind::next) event.choice = constructs_[construct].iteration;
+      options_->observer->after(event);
+    }
+    if (has_deadline || activity_.load(std::memory_order_relaxed) == Activity::cancelled) check_interruption();
+  }
+}
+
+void Executor::launch(Index position) {
+  const Step& step = plan_.steps[position];
+  const ShapeTask& task = plan_.tasks[step.end_task - 1];
+  TaskState& shapes = tasks_[step.end_task - 1];
+  StepState& state = steps_[position];
+  if (task.reports) shapes.reported = shapes.bounds;
+  if (!state.is_empty) state.kernel->launch(state);
+  for (size_t index = 0; task.reports && index < task.outputs.size(); ++index) {
+    set_shape(task.outputs[index], shapes.reported[index], task.node);
+    memory_.reserve(task.outputs[index].buffer, shapes_[task.outputs[index].shape].bytes);
+  }
+  if (step.event != none) streams_[step.stream]->record(streams_.event(step.event));
+}
+
+void Executor::check_interruption() {
+  if (activity_.load(std::memory_order_relaxed) == Activity::cancelled) fail<Cancelled>("the run was cancelled");
+  if (!options_->timeout && !options_->poll) return;
+  const double now = coarse_seconds();
+  if (options_->timeout && now >= deadline_) fail<Cancelled>("the run was stopped at its timeout of {} s", *options_->timeout);
+  if (!options_->poll || now < next_poll_) return;
+  // The first look only starts the interval, so that short runs never poll.
+  if (std::exchange(next_poll_, now + poll_interval) != 0) options_->poll();
+}
+
+void Executor::fail_in_step(const Error& error, Index position) const {
+  const Step* step = position != none ? &plan_.steps[position] : nullptr;
+  const Node* node = busy_node_ != nullptr || step == nullptr ? busy_node_ : step->node;
+  // A failure on a stream is seen later, at whichever step waits for it.
+  if (!error.node().empty() && (node == nullptr || node->name() != error.node())) {
+    const auto culprit = std::find_if(plan_.steps.begin(), plan_.steps.end(), [&](const Step& candidate) {
+      return candidate.kind == Step::Kind::launch && candidate.node->name() == error.node();
+    });
+    if (culprit != plan_.steps.end()) node = (step = &*culprit)->node;
+  }
+  const Failure* failure = step != nullptr && busy_node_ == nullptr ? step->failure : nullptr;
+  if (node == nullptr) fail_at(error, "a copy or wait on a device", "");
+  std::string place = failure != nullptr ? describe(failure->origins.front()) : node->describe();
+  for (Index index = step != nullptr ? step->construct : none; index != none; index = plan_.constructs[index].parent) {
+    const Construct& construct = plan_.constructs[index];
+    if (construct.node == node && failure == nullptr) continue;
+    const std::string& op = construct.node->op();
+    place += fmt::format(", in {}{}", op, construct.node->name().empty() ? "" : " " + quote(construct.node->name()));
+    place += construct.exit != none ? fmt::format(" iteration {}", constructs_[index].iteration)
+                                    : fmt::format(" branch {}", constructs_[index].choice);
+  }
+  fail_at(error, place, failure != nullptr ? failure->origins.front().name : node->name());
+}
+
+void Executor::forget_shapes() {
+  is_laid_out_ = false;
+  for (TaskState& task : tasks_) task.is_dirty = true;
+  for (StepState& step : steps_) step.is_dirty = true;
+}
+
+void Executor::trim() {
+  const Turn turn(*this);
+  memory_.release();
+  strings_.clear();
+  forget_shapes();
+}
+
+void Executor::cancel() {
+  Activity expected = Activity::running;
+  activity_.compare_exchange_strong(expected, Activity::cancelled, std::memory_order_relaxed);
+}
+
+}  // namespace treadle

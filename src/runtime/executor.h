@@ -1,0 +1,159 @@
+// Runs a plan. It holds all that changes: shapes, memory, launch parameters, and the choices of control flow.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/memory.h"
+#include "treadle/observer.h"
+#include "treadle/queue.h"
+#include "treadle/run_options.h"
+
+namespace treadle {
+
+class Executor {
+ public:
+  Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<size_t> memory_limit);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options);
+  void trim();
+  void cancel();
+
+  const Plan& plan() const { return plan_; }
+  const SessionMemory& memory() const { return memory_; }
+  // In the order of `Plan::queues`.
+  const std::vector<std::shared_ptr<Queue>>& queues() const { return queues_; }
+
+ private:
+  enum class Activity : uint8_t { idle, running, cancelled };
+  class Turn;
+  class StepTiling;
+
+  struct ShapeState {
+    Shape shape;
+    size_t bytes = 0;
+    bool is_set = false;
+  };
+
+  struct TaskState {
+    bool is_dirty = true;
+    // For a run-time rule: the inputs' types, then the outputs', and the watched values that it last saw.
+    std::vector<Type> types;
+    std::vector<std::byte> watched;
+    // For a kernel that reports shapes: what it starts from, and what it has said.
+    std::vector<Shape> bounds;
+    std::vector<Shape> reported;
+  };
+
+  struct ConstructState {
+    int64_t choice = 0;
+    int64_t iteration = 0;
+    int64_t trip_count = 0;
+  };
+
+  // What the loop needs of a step, which for a launch is also what its kernel sees.
+  class StepState final : public Launch {
+   public:
+    StepState(Executor& executor, const Step& step, int threads);
+
+    const Kernel* kernel = nullptr;
+    Step::Kind kind;
+    bool is_dirty = true;
+    // It has work to do before each execution: waits, or values to watch.
+    bool is_always_dirty = false;
+    // A launch with nothing to do around its kernel.
+    bool is_plain_launch = false;
+    bool is_empty = false;
+    std::vector<std::max_align_t> parameters;
+
+    void set_workspace_stride(size_t bytes) { workspace_stride_ = bytes; }
+    const Node& node() const override { return *step_->node; }
+    TensorView input(size_t index) const override;
+    TensorView output(size_t index) const override;
+    TensorView resize_output(size_t index, std::span<const int64_t> shape) override;
+    std::string_view keep_string(std::string_view text) override { return executor_->strings_.emplace_back(text); }
+    Stream* stream() const override { return executor_->streams_[step_->stream]; }
+    Queue& queue(size_t index) const override { return *executor_->queues_[step_->queues.at(index)]; }
+    void check_cancelled() const override { executor_->check_interruption(); }
+
+   private:
+    Executor* executor_;
+    const Step* step_;
+  };
+
+  // executor.cc
+  template <bool IsObserved>
+  void run_steps();
+  void launch(Index position);
+  void check_interruption();
+  void forget_shapes();
+  [[noreturn]] void fail_in_step(const Error& error, Index position) const;
+
+  // boundary.cc
+  void take_inputs(std::span<const Tensor> inputs);
+  void take_input(size_t index, const Tensor& tensor);
+  void bind_input_symbols();
+  void offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+  void hand_over_outputs(std::span<Tensor> outputs);
+
+  // shape_work.cc
+  void prepare(Index position);
+  bool has_watched_change(Index task);
+  void run_task(Index task);
+  void apply_run_time_rule(Index task);
+  void fill_elements(Operand output);
+  void tile(Index position);
+  void require_check(const Check& check) const;
+  void evaluate_all(std::span<const Expression* const> program);
+  void evaluate_shape(const Type& type, const Node* owner, Shape& shape) const;
+  // Gives an operand its shape. Where `owner` made the value, also binds its symbols and holds the shape to its type.
+  void set_shape(Operand operand, std::span<const int64_t> shape, const Node* owner = nullptr);
+  void wake_readers(Index slot);
+  TensorView view_of(Operand operand) const;
+
+  // control_kernels.cc
+  Index run_control(Index position);
+  int64_t choose_branch(const Step& step) const;
+  bool is_true(Operand condition) const;
+  void enter_loop(const Step& step);
+  void continue_loop(const Step& step);
+  void append_rows(const Step& step);
+  void finish_stacks(const Step& step);
+  void hand_over(const Move& move, const Node* owner);
+  void queue_copy(const Step& step);
+
+  std::shared_ptr<const Plan> owner_;
+  const Plan& plan_;
+  SessionStreams streams_;
+  SessionMemory memory_;
+  std::vector<std::shared_ptr<Queue>> queues_;
+
+  // By expression id.
+  std::vector<int64_t> values_;
+  std::vector<ShapeState> shapes_;
+  std::vector<TaskState> tasks_;
+  std::vector<ConstructState> constructs_;
+  std::vector<StepState> steps_;
+  std::deque<std::string> strings_;
+  bool is_laid_out_ = false;
+  // For each output that a kernel writes straight into, and is the first with its buffer: its shape.
+  std::vector<std::optional<Shape>> direct_outputs_;
+
+  std::atomic<Activity> activity_{Activity::idle};
+  const RunOptions* options_ = nullptr;
+  // In seconds of the monotonic clock.
+  double deadline_ = 0;
+  double next_poll_ = 0;
+  // The node whose shape work or check is in hand, which need not be the step's.
+  const Node* busy_node_ = nullptr;
+  Index position_ = none;
+};
+
+}  // namespace treadle

@@ -1,0 +1,46 @@
+// A session's streams and events.
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/memory.h"
+
+namespace treadle {
+
+SessionStreams::SessionStreams(const Plan& plan) : plan_(plan) {
+  for (const StreamPlan& stream : plan.streams) {
+    streams_.push_back(stream.space != host ? plan.devices[stream.space]->create_stream() : nullptr);
+  }
+  for (const Index space : plan.events) events_.push_back(plan.devices[space]->create_event());
+}
+
+void SessionStreams::queue_copy(Index stream, Index to_space, void* to, Index from_space, const void* from, size_t bytes) const {
+  if (bytes == 0) return;
+  if (to_space == host && from_space == host) {
+    std::memmove(to, from, bytes);
+  } else {
+    const CopyKind kind = to_space == host ? CopyKind::to_host : from_space == host ? CopyKind::to_device : CopyKind::on_device;
+    streams_[stream]->copy(kind, to, from, bytes);
+  }
+}
+
+void SessionStreams::copy(Index to_space, void* to, Index from_space, const void* from, size_t bytes) const {
+  Index stream = host;
+  while (plan_.streams[stream].space != std::max(to_space, from_space)) ++stream;
+  queue_copy(stream, to_space, to, from_space, from, bytes);
+  if (stream != host) streams_[stream]->synchronize();
+}
+
+void SessionStreams::synchronize_all() const {
+  for (size_t stream = 1; stream < streams_.size(); ++stream) streams_[stream]->synchronize();
+}
+
+void SessionStreams::drain() const noexcept {
+  for (size_t stream = 1; stream < streams_.size(); ++stream) {
+    try {
+      streams_[stream]->synchronize();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the run has already failed for an earlier reason
+    }
+  }
+}
+
+}  // namespace treadle
