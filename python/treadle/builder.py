@@ -111,7 +111,7 @@ class GraphBuilder:
     def _values(self, handles: list[object]) -> list[Value]:
         return [Value(handle, self._scopes[-1]) for handle in handles]
 
-    def _body(self, function: Body) -> _core.Body:
+    def _body(self, function: Body) -> "_core.Body":
         def build(builder: _core.Builder, parameters: list[object]) -> list[object]:
             self._scopes.append(_Scope(builder))
             try:

@@ -26,10 +26,11 @@ struct ConvolutionPlan {
   int64_t depth() const { return sizes.taps() * (sizes.channels / sizes.groups); }
 };
 
-class ConvolutionKernel : public Kernel {
+class ConvolutionKernel : public ProductKernel {
  public:
   ConvolutionKernel(const Node& node, InstructionSet set)
-      : set_(set),
+      : ProductKernel(node),
+        set_(set),
         copier_(node, set),
         settings_(node.attributes),
         activation_(activation_of(node)),
@@ -40,7 +41,6 @@ class ConvolutionKernel : public Kernel {
         are_weights_plain_(node.input(1)->format.is_plain()),
         workspace_bound_(bound_floats(node) * float_bytes) {}
 
-  std::string args_format() const override { return Args::format; }
   WorkspaceBound workspace_bound() const override { return {.shared = workspace_bound_}; }
   bool may_overwrite(size_t input) const override { return input == residual_input; }
 

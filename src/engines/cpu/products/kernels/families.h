@@ -9,8 +9,6 @@ namespace treadle::cpu {
 // The argument block of a product with the inputs of a fused one.
 template <class Parameters>
 struct ProductArgs {
-  static constexpr const char* format = "{t}{i0}{i1}{i2}{i3}{o0}{ws0}{ws1}";
-
   const Parameters* parameters;
   const float* input;
   const float* weights;
@@ -23,6 +21,23 @@ struct ProductArgs {
 
 inline constexpr size_t residual_input = 3;
 inline constexpr int64_t float_bytes = sizeof(float);
+
+// A kernel that takes `ProductArgs`, with null for the inputs that the node's operator does not have.
+class ProductKernel : public Kernel {
+ public:
+  explicit ProductKernel(const Node& node) : slot_count_(node.definition().inputs.size()) {}
+
+  std::string args_format() const override {
+    std::string format = "{t}";
+    for (size_t slot = 0; slot <= residual_input; ++slot) {
+      format += slot < slot_count_ ? "{i" + std::to_string(slot) + "}" : "{#0}";
+    }
+    return format + "{o0}{ws0}{ws1}";
+  }
+
+ private:
+  size_t slot_count_;
+};
 
 // None for an operator that is not fused.
 inline Activation activation_of(const Node& node) {

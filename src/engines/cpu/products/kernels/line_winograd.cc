@@ -20,10 +20,11 @@ struct LinePlan {
   int64_t filter_parts;
 };
 
-class LineWinogradKernel : public Kernel {
+class LineWinogradKernel : public ProductKernel {
  public:
   LineWinogradKernel(const Node& node, InstructionSet set)
-      : multiply_block_(block_kernel(set)),
+      : ProductKernel(node),
+        multiply_block_(block_kernel(set)),
         transforms_(line_transforms(set)),
         settings_(node.attributes),
         activation_(activation_of(node)),
@@ -39,7 +40,6 @@ class LineWinogradKernel : public Kernel {
     }
   }
 
-  std::string args_format() const override { return Args::format; }
   WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes(block_tiles_)}; }
   bool may_overwrite(size_t input) const override { return input == residual_input; }
 

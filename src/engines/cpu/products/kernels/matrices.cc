@@ -90,15 +90,14 @@ struct BatchedProduct {
   int64_t rank;
 };
 
-class MatMulKernel : public Kernel {
+class MatMulKernel : public ProductKernel {
  public:
   MatMulKernel(const Node& node, InstructionSet set)
-      : set_(set), is_transposed_(node.op() == "Gemm" && node.attributes.flag("transB")) {
+      : ProductKernel(node), set_(set), is_transposed_(node.op() == "Gemm" && node.attributes.flag("transB")) {
     const Type& left = node.input(0)->type;
     if (left.rank() > 0) depth_ = left.dim(-1);
   }
 
-  std::string args_format() const override { return ProductArgs<BatchedProduct>::format; }
   WorkspaceBound workspace_bound() const override { return {.per_thread = depth_ * (strip_columns * float_bytes)}; }
 
   void tile(Tiling& tiling) const override {

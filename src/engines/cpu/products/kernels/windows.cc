@@ -14,16 +14,16 @@ Reduction reduction_of(const Node& node) {
 }
 
 // A plain image is a batch of images with one channel each.
-class WindowKernel : public Kernel {
+class WindowKernel : public ProductKernel {
  public:
   WindowKernel(const Node& node, InstructionSet set)
-      : set_(set),
+      : ProductKernel(node),
+        set_(set),
         settings_(node.attributes),
         kernel_shape_(node.attributes.integers("kernel_shape")),
         job_{.reduction = reduction_of(node), .activation = activation_of(node)},
         is_plain_(node.input(0)->format.is_plain()) {}
 
-  std::string args_format() const override { return ProductArgs<SlidingWindow>::format; }
   bool may_overwrite(size_t input) const override { return input == residual_input; }
 
   void tile(Tiling& tiling) const override {
@@ -67,12 +67,10 @@ Verdict check_pool(const Node& node) {
                                                                               : check_plain_formats(node);
 }
 
-class GlobalPoolKernel : public Kernel {
+class GlobalPoolKernel : public ProductKernel {
  public:
   GlobalPoolKernel(const Node& node, InstructionSet set)
-      : set_(set), reduction_(reduction_of(node)), is_plain_(node.input(0)->format.is_plain()) {}
-
-  std::string args_format() const override { return ProductArgs<Planes>::format; }
+      : ProductKernel(node), set_(set), reduction_(reduction_of(node)), is_plain_(node.input(0)->format.is_plain()) {}
 
   void tile(Tiling& tiling) const override {
     const TensorView x = tiling.input(0);

@@ -19,10 +19,11 @@ struct WinogradPlan {
   int64_t filter_parts;
 };
 
-class WinogradKernel : public Kernel {
+class WinogradKernel : public ProductKernel {
  public:
   WinogradKernel(const Node& node, InstructionSet set)
-      : multiply_block_(block_kernel(set)),
+      : ProductKernel(node),
+        multiply_block_(block_kernel(set)),
         transforms_(winograd_transforms(set)),
         settings_(node.attributes),
         activation_(activation_of(node)),
@@ -36,7 +37,6 @@ class WinogradKernel : public Kernel {
     }
   }
 
-  std::string args_format() const override { return Args::format; }
   WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes(most_block_tiles)}; }
   bool may_overwrite(size_t input) const override { return input == residual_input; }
 
