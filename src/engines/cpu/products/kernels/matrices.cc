@@ -18,7 +18,9 @@ class LinearKernel : public Kernel {
         dtype_(node.input(1)->type.dtype),
         block_size_(node.attributes.has("block_size") ? node.attributes.integer("block_size") : most_block_size) {}
 
-  std::string args_format() const override { return "{t}{i0}{i1}{i2}{i3}{i4}{i5}{o0}"; }
+  std::string args_format() const override {
+    return dtype_ == DType::float32 || dtype_ == DType::float16 ? "{t}{i0}{i1}{i2}{i3}{#0}{#0}{o0}" : "{t}{i*}{o0}";
+  }
   bool may_overwrite(size_t input) const override { return input == residual_input; }
 
   void tile(Tiling& tiling) const override {
