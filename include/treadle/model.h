@@ -37,6 +37,11 @@ struct CompileOptions {
   bool tie_dims = true;
   // Initialisers, also listed as inputs, that stay optional inputs. The others become constants.
   std::vector<std::string> feedable = {};
+  // Inputs that a session feeds by itself, each with the output of the last run that it gets. They start as zeros, or
+  // empty, and are not among the compiled model's inputs and outputs.
+  std::map<std::string, std::string> state = {};
+  // Also makes state of the past and present pairs that it finds by name. Finding none is an error.
+  bool find_state = false;
   // Node names, each with the engine that must run it.
   std::map<std::string, std::string> pins = {};
   Registry registry = {};
@@ -60,6 +65,8 @@ class Model {
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
+  // What a session carries between runs, under the names of the inputs.
+  const std::vector<ValueInfo>& state() const;
   const std::map<std::string, std::string>& metadata() const;
   // What compiling or loading found worth saying.
   const std::vector<std::string>& warnings() const;
@@ -69,12 +76,12 @@ class Model {
   // The contents of that file.
   std::span<const std::byte> bytes() const;
 
-  // The most bytes that a session can need for its arena and workspace, not counting weights, inputs or returned
-  // outputs. Nothing if there is no bound; `report` says why. 0 threads stands for a session's default.
+  // The most bytes that a session can need for its arena, workspace and state, not counting weights, inputs or
+  // returned outputs. Nothing if there is no bound; `report` says why. 0 threads stands for a session's default.
   std::optional<size_t> memory_bound(int threads = 0) const;
   ModelReport report() const;
 
-  // As `Session::run`, from any thread, on a session borrowed for the call.
+  // As `Session::run`, from any thread, on a session borrowed for the call. Not for a model with state.
   Tensors run(const Tensors& inputs, const RunOptions& options = {}) const;
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options = {}) const;
   // Gives the memory of the idle borrowed sessions back to the system.

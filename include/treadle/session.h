@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,9 +27,11 @@ struct MemoryReport {
   size_t workspace = 0;
   // The largest total of the arena's values that were alive at once in the last run: what no layout could go below.
   size_t live_peak = 0;
+  size_t state = 0;
 };
 
-// One arena, for one call at a time: a second call is an `InputError`. It works as before after any failed run.
+// One arena and one state, for one call at a time: a second call is an `InputError`. A failed run leaves the state as
+// it was, and the session works as before.
 class Session {
  public:
   explicit Session(const Model& model, const SessionOptions& options = {});
@@ -42,11 +45,20 @@ class Session {
   // empty output is allocated; any other is written into.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options = {});
 
-  // The bytes held now for arena and workspace.
+  // Makes the state zeros or empty again, as in a new session.
+  void reset();
+  // A copy of the state, with the names and shapes of `Model::state`. Empty before the first run, and after `reset`.
+  Tensors get_state() const;
+  // Copies the tensors given, and keeps the rest of the state.
+  void set_state(const Tensors& state);
+  // Drops the last `count` positions of each key-value cache. State that a run overwrites cannot be rewound.
+  void rewind(int64_t count);
+
+  // The bytes held now for arena, workspace and state.
   size_t memory_used() const;
   // Not while a run is in progress.
   MemoryReport memory_report() const;
-  // Gives the memory back to the system.
+  // Gives the memory back to the system, all but the state's.
   void trim();
   // From any thread: ends the run in progress, if there is one, with `Cancelled`.
   void cancel();
