@@ -27,6 +27,13 @@ size_t count_outputs(const NodeMessage& node, const OpDefinition* definition) {
   return count;
 }
 
+// About how much memory the names and operands of one more copy of a node take.
+size_t copied_bytes(const NodeMessage& node, std::string_view prefix) {
+  size_t bytes = prefix.size() + node.label().size() + node.inputs.size() * sizeof(void*);
+  for (const std::string_view output : node.outputs) bytes += prefix.size() + output.size() + sizeof(std::string);
+  return bytes;
+}
+
 // Old files list a subgraph's initialisers among its inputs, but its node gives them no values.
 std::vector<std::string_view> parameters_of(const GraphMessage& graph) {
   std::unordered_set<std::string_view> initialized;
@@ -76,10 +83,19 @@ Values GraphImporter::import_graph(const GraphMessage& graph, Scope& scope, Buil
   return outputs;
 }
 
+void GraphImporter::count_inlined_bytes(const Scope& scope, size_t bytes) {
+  if (scope.call().function == nullptr) return;
+  inlined_bytes_ += bytes;
+  if (inlined_bytes_ > max_inlined_bytes) {
+    fail<LimitError>("inlining the model's functions would copy more than {} bytes", max_inlined_bytes);
+  }
+}
+
 void GraphImporter::import_node(const NodeMessage& node, Scope& scope, Builder& builder) {
   require_node_count(++node_count_);
   const std::string name = scope.call().prefix + std::string(node.label());
   try {
+    count_inlined_bytes(scope, copied_bytes(node, scope.call().prefix));
     builder.origins = {{name, std::string(node.type)}};
     Meaning meaning = find_meaning(node, scope.call().function, model_, registry_);
     const Values outputs = meaning.function != nullptr ? inline_call(node, *meaning.function, scope, builder)
@@ -112,6 +128,8 @@ Values GraphImporter::import_operator(const NodeMessage& node, Meaning meaning, 
       source.graphs.emplace(attribute.name, source_graph(*message->graph, *written_in, node));
       continue;
     }
+    // A constant's tensor is shared by all calls.
+    if (source.op != "Constant" || attribute.name != "value") count_inlined_bytes(scope, message->bytes.size());
     auto value = read_attribute_value(attribute.name, message->bytes, tensors_);
     if (ValueInfo* type = std::get_if<ValueInfo>(&value)) {
       source.types.emplace(attribute.name, std::move(*type));

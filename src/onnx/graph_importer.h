@@ -24,6 +24,7 @@ class GraphImporter {
   void import_node(const NodeMessage& node, Scope& scope, Builder& builder);
   Values import_operator(const NodeMessage& node, Meaning meaning, const Scope& scope, Builder& builder);
   Values inline_call(const NodeMessage& node, const FunctionMessage& function, const Scope& scope, Builder& builder);
+  void count_inlined_bytes(const Scope& scope, size_t bytes);
   SourceGraph source_graph(const GraphMessage& graph, const Scope& outer, const NodeMessage& owner);
 
   const ModelMessage& model_;
@@ -32,6 +33,7 @@ class GraphImporter {
   // The survey cannot count a graph that a function is handed and uses many times, so these are checked again.
   int depth_ = 0;
   int64_t node_count_ = 0;
+  size_t inlined_bytes_ = 0;
 };
 
 }  // namespace treadle::onnx

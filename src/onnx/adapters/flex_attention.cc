@@ -24,16 +24,15 @@ Value* repeat_for_query_heads(Builder& builder, Value* shared, Value* query) {
   return builder.add("Reshape", {repeated, shape}, {{"allowzero", 1}});
 }
 
-// The modifiers' declared type is the default precision. With none, the inputs' own serves.
+// The modifiers' declared type is the default precision. If they declare none, the inputs' own serves.
 DType softmax_precision(const SourceNode& node) {
   if (node.attributes.has("softmax_precision")) return node.attributes.dtype("softmax_precision");
-  for (const auto& [name, modifier] : node.graphs) {
-    if (!modifier.outputs.empty()) return modifier.outputs.front().dtype;
-  }
-  return DType::undefined;
+  const std::vector<ValueInfo>& declared = node.graphs.begin()->second.outputs;
+  return declared.empty() ? DType::undefined : declared.front().dtype;
 }
 
 Values adapt_flex_attention(SourceNode& node) {
+  if (node.graphs.empty()) return node.emit_as("Attention");
   Builder& builder = node.builder;
   Value* query = node.required_input(0);
   const DType precision = softmax_precision(node);

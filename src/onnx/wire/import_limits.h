@@ -10,6 +10,8 @@ namespace treadle::onnx {
 inline constexpr int max_nesting = 64;
 // In all graphs, once functions are inlined.
 inline constexpr int64_t max_nodes = 2'000'000;
+// Of the names and attributes that inlining copies.
+inline constexpr size_t max_inlined_bytes = size_t{1} << 28;
 // Of all sparse tensors, once they are dense.
 inline constexpr size_t max_densified_bytes = size_t{1} << 31;
 

@@ -1,5 +1,6 @@
 """Random forests, on both engines, against ONNX Runtime and ONNX's reference."""
 
+import itertools
 from collections import defaultdict
 
 import numpy as np
@@ -31,19 +32,19 @@ def trees_by_id(prefix, columns, *, trees=11, depth=9, least_weight=-1.0):
         for name, value in entries.items():
             lists[f"{group}_{name}"].append(value)
 
-    def grow(tree, node, level):
+    def grow(tree, ids, node, level):
         is_leaf = level == depth or random.random() < 0.2
-        children = (0, 0) if is_leaf else (2 * node + 1, 2 * node + 2)
+        children = (0, 0) if is_leaf else (next(ids), next(ids))
         add("nodes", treeids=tree, nodeids=node, truenodeids=children[0], falsenodeids=children[1])
         add("nodes", modes="LEAF" if is_leaf else str(random.choice(MODES)), values=float(random.choice(LEVELS)))
         add("nodes", featureids=int(random.integers(FEATURES)), missing_value_tracks_true=int(random.integers(2)))
         for column in columns if is_leaf else ():
             add(prefix, treeids=tree, nodeids=node, ids=column, weights=random.uniform(least_weight, 1) / trees)
         for child in () if is_leaf else children:
-            grow(tree, child, level + 1)
+            grow(tree, ids, child, level + 1)
 
     for tree in range(trees):
-        grow(tree, 0, 0)
+        grow(tree, itertools.count(1), 0, 0)
     return dict(lists)
 
 

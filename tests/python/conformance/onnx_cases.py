@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +12,8 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test import loader
 
-# Releases of `onnx` up to 1.17 also hold models converted from PyTorch, and node cases for older opsets.
-DATA = Path(os.environ.get("TREADLE_ONNX_TEST_DATA", loader.DATA_DIR))
+# Newer releases of `onnx` lack the models converted from PyTorch, so `scripts/setup test` unpacks this one.
+OLDER_DATA = Path(sys.prefix, "onnx-1.22/onnx/backend/test/data")
 
 
 class Case(NamedTuple):
@@ -40,9 +41,12 @@ def node_cases(cache_folder):
     return [Case(*fields) for fields in pickle.loads(path.read_bytes())]
 
 
-def stored_case_folders():
-    """The cases that come as files."""
-    return sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
+def simple_case_folders():
+    return sorted(Path(loader.DATA_DIR).glob("simple/test_*"))
+
+
+def converted_case_folders():
+    return sorted(OLDER_DATA.glob("pytorch-*/test_*"))
 
 
 def read_stored_case(folder):

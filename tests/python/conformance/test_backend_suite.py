@@ -8,7 +8,14 @@ import onnx
 import pytest
 from expected_failures import reason_to_fail
 from onnx import numpy_helper
-from onnx_cases import assert_matches, node_cases, read_stored_case, stored_case_folders
+from onnx_cases import (
+    OLDER_DATA,
+    assert_matches,
+    converted_case_folders,
+    node_cases,
+    read_stored_case,
+    simple_case_folders,
+)
 
 from treadle import backend
 
@@ -82,9 +89,18 @@ def test_node(case, run):
     check(case, run)
 
 
-@pytest.mark.parametrize("run", [run_optimized, run_unoptimized], ids=["optimized", "unoptimized"])
-@pytest.mark.parametrize(
-    "folder", [pytest.param(folder, id=folder.name, marks=marks_for(folder.name)) for folder in stored_case_folders()]
-)
-def test_stored_model(folder, run):
-    check(read_stored_case(folder), run)
+def for_each_of(folders):
+    parameters = [pytest.param(folder, id=folder.name, marks=marks_for(folder.name)) for folder in folders]
+    return pytest.mark.parametrize("folder", parameters)
+
+
+@pytest.mark.parametrize("way", ["optimized", "unoptimized", "reloaded", "symbolic"])
+class TestStoredModels:
+    @for_each_of(simple_case_folders())
+    def test_simple(self, folder, way):
+        check(read_stored_case(folder), RUNS[way])
+
+    @pytest.mark.skipif(not OLDER_DATA.is_dir(), reason=f"there is no folder {OLDER_DATA}")
+    @for_each_of(converted_case_folders())
+    def test_converted_from_pytorch(self, folder, way):
+        check(read_stored_case(folder), RUNS[way])

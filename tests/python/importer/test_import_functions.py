@@ -86,6 +86,13 @@ def test_functions_that_double_at_each_level_are_refused_before_they_expand():
         treadle.compile(chain_of_functions(60, "a = {0}(v) r = {0}(a)"))
 
 
+def test_a_large_attribute_is_not_copied_without_end():
+    source = chain_of_functions(12, "a = {0}(v) r = {0}(a)")
+    source.functions[-1].node[0].attribute.append(helper.make_attribute("note", "x" * 2**18))
+    with pytest.raises(treadle.LimitError, match="would copy more than"):
+        treadle.compile(source)
+
+
 def field(number, payload):
     length = bytearray()
     size = len(payload)
