@@ -100,8 +100,10 @@ def to_int8(target: Path, original: Path) -> None:
     quantization.quantize_dynamic(original, target, weight_type=quantization.QuantType.QInt8)
 
 
-def to_four_bits(target: Path, original: Path) -> None:
-    quantizer = MatMulNBitsQuantizer(onnx.load(original), block_size=32, is_symmetric=True)
+def to_four_bits(target: Path, original: Path, accuracy_level: int | None = None) -> None:
+    """Level 4 lets a runtime round the activations to 8 bits."""
+    model = onnx.load(original)
+    quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=accuracy_level)
     quantizer.process()
     quantizer.model.save_model_to_file(str(target))
 
@@ -115,6 +117,7 @@ RECIPES: dict[str, Callable[..., None]] = {
     "distilbert": partial(capture_encoder, "distilbert/distilbert-base-uncased"),
     "roberta": partial(capture_encoder, "FacebookAI/roberta-base"),
     "gpt2": partial(single_file, "openai-community/gpt2", "text-generation-with-past"),
+    "smollm2": partial(single_file, "HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past"),
     "t5-encoder": t5,
     "t5-decoder": t5,
     "whisper-encoder": whisper,
@@ -125,6 +128,7 @@ RECIPES: dict[str, Callable[..., None]] = {
     "minilm-fp16": to_float16,
     "minilm-int8": to_int8,
     "minilm-q4": to_four_bits,
+    "smollm2-q4": partial(to_four_bits, accuracy_level=4),
 }
 
 if __name__ == "__main__":

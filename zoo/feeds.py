@@ -75,6 +75,8 @@ SCENARIOS: dict[str, Scenario] = {
     "distilbert": sentences,
     "roberta": sentences,
     "gpt2": decoding,
+    "smollm2": decoding,
+    "smollm2-q4": decoding,
     "t5-encoder": sentences,
     "t5-decoder": decoding,
     "whisper-encoder": partial(signals, [(batch, 80, 3000) for batch in (1, 3, 2)]),
