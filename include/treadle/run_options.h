@@ -20,6 +20,8 @@ struct RunOptions {
   std::optional<std::vector<std::string>> outputs = {};
   // Tensors to write outputs into, with the right type and shape. Only a run by name reads this.
   Tensors out = {};
+  // Returns the outputs that the run allocates in the memory of the model's first device, strings and containers aside.
+  bool keep_on_device = false;
   // Seconds after which the run ends with `Cancelled`.
   std::optional<double> timeout = {};
   // Called on the running thread about every 50 ms while a run loops or waits. It may throw to end the run.

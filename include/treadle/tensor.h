@@ -22,6 +22,20 @@ int64_t element_count(std::span<const int64_t> shape);
 // As in "[2, 7, 384]".
 std::string to_string(std::span<const int64_t> shape);
 
+// Whose memory holds a tensor, in the numbers of DLPack.
+struct DeviceId {
+  static constexpr int32_t host = 1;
+  static constexpr int32_t cuda = 2;
+  // For a device that DLPack has no number for.
+  static constexpr int32_t other = 12;
+
+  int32_t type = host;
+  int32_t index = 0;
+
+  bool is_host() const { return type == host; }
+  bool operator==(const DeviceId&) const = default;
+};
+
 // A contiguous row-major array. Copies share the data.
 class Tensor {
  public:
@@ -34,6 +48,9 @@ class Tensor {
   // Uses the caller's memory, which must outlive the tensor unless `owner` keeps it alive. It must be aligned for its
   // element type. A run never writes to an input.
   static Tensor borrow(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner = {});
+  // The same for numbers in a device's memory. Only a run of a model that uses that device can read or write them.
+  static Tensor on_device(DeviceId device, DType dtype, Shape shape, const void* data,
+                          std::shared_ptr<const void> owner = {});
   // Copies `values`, whose count must fit the shape.
   template <class T>
   static Tensor of(Shape shape, std::span<const T> values) {
@@ -61,10 +78,11 @@ class Tensor {
   int64_t size() const { return element_count(shape_); }
   size_t bytes() const { return static_cast<size_t>(size()) * size_of(dtype_); }
   void* data() const { return data_; }
+  DeviceId device() const { return device_; }
   // What keeps the data alive; empty if it is borrowed.
   const std::shared_ptr<const void>& owner() const { return owner_; }
 
-  // The elements. Throws `InputError` unless `T` is the element type.
+  // The elements. Throws `InputError` unless `T` is the element type and they are on the host.
   template <class T>
   std::span<T> values() const {
     require_dtype(dtype_of<std::remove_const_t<T>>());
@@ -73,7 +91,7 @@ class Tensor {
   // A container's items, which share its data.
   std::vector<Tensor> items() const;
 
-  // A copy that owns all its data, the bytes of strings included.
+  // A copy that owns all its data, the bytes of strings included. Not for a tensor on a device.
   Tensor clone() const;
   // The same data under another shape with as many elements.
   Tensor reshaped(Shape shape) const;
@@ -83,6 +101,7 @@ class Tensor {
   void require_dtype(DType dtype) const;
 
   DType dtype_ = DType::undefined;
+  DeviceId device_;
   Shape shape_;
   void* data_ = nullptr;
   std::shared_ptr<const void> owner_;

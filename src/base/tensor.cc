@@ -22,6 +22,10 @@ void for_each_string(const TensorView& tensor, const Visit& visit) {
   }
 }
 
+void require_on_host(const Tensor& tensor) {
+  if (!tensor.device().is_host()) fail<InputError>("the tensor is in a device's memory, which the host cannot read");
+}
+
 }  // namespace
 
 int64_t element_count(std::span<const int64_t> shape) {
@@ -63,6 +67,16 @@ Tensor Tensor::borrow(DType dtype, Shape shape, const void* data, std::shared_pt
   return tensor;
 }
 
+Tensor Tensor::on_device(DeviceId device, DType dtype, Shape shape, const void* data,
+                         std::shared_ptr<const void> owner) {
+  if (!device.is_host() && (dtype == DType::string || dtype == DType::container)) {
+    fail<InputError>("strings, sequences and optionals cannot be in a device's memory");
+  }
+  Tensor tensor = borrow(dtype, std::move(shape), data, std::move(owner));
+  tensor.device_ = device;
+  return tensor;
+}
+
 Tensor Tensor::copy_of(DType dtype, Shape shape, const void* values, size_t count) {
   if (element_count(shape) != count) fail<InputError>("{} values do not fill the shape {}", count, to_string(shape));
   return borrow(dtype, std::move(shape), values).clone();
@@ -73,6 +87,7 @@ Tensor Tensor::strings(Shape shape, std::span<const std::string> values) {
 }
 
 Tensor Tensor::container(std::span<const Tensor> items) {
+  for (const Tensor& item : items) require_on_host(item);
   const std::vector<TensorView> views(items.begin(), items.end());
   const Tensor packed = uninitialized(DType::container, {container_size(views)});
   write_container(views, packed.data());
@@ -90,6 +105,7 @@ std::vector<Tensor> Tensor::items() const {
 
 Tensor Tensor::clone() const {
   if (!*this) return {};
+  require_on_host(*this);
   size_t text_bytes = 0;
   for_each_string(*this, [&](std::string_view& text) { text_bytes += text.size(); });
   const std::shared_ptr<std::byte> memory = allocate_from_heap(bytes() + text_bytes);
@@ -105,10 +121,11 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::reshaped(Shape shape) const {
   if (element_count(shape) != size()) fail<InputError>("cannot reshape {} to {}", to_string(shape_), to_string(shape));
-  return borrow(dtype_, std::move(shape), data_, owner_);
+  return on_device(device_, dtype_, std::move(shape), data_, owner_);
 }
 
 void Tensor::require_dtype(DType dtype) const {
+  require_on_host(*this);
   if (dtype != dtype_) fail<InputError>("the tensor holds {}, not {}", name_of(dtype_), name_of(dtype));
 }
 

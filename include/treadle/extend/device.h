@@ -6,6 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "treadle/tensor.h"
+
 namespace treadle {
 
 class Node;
@@ -41,6 +43,8 @@ class Device {
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
+  // What `Tensor::device` says of a tensor in this memory.
+  virtual DeviceId id() const { return {DeviceId::other, 0}; }
   // At least 64-byte aligned. Throws if there is no room. Treadle adds offsets to the address, and never reads through
   // it.
   virtual void* allocate(size_t bytes) = 0;

@@ -1,7 +1,7 @@
 #include "ops/operators.h"
 
 #include "ops/definition.h"
-#include "ops/fused_chain/program.h"
+#include "treadle/extend/chain.h"
 
 namespace treadle {
 namespace {

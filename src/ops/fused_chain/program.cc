@@ -1,4 +1,4 @@
-#include "ops/fused_chain/program.h"
+#include "treadle/extend/chain.h"
 
 #include <utility>
 

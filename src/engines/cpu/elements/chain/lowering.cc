@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ops/fused_chain/program.h"
+#include "treadle/extend/chain.h"
 #include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {

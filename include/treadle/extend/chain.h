@@ -1,7 +1,9 @@
-// The program of a FusedChain node, and how its attributes hold it.
+// Chains of element-wise operators that run as one FusedChain node: their programs, and how an engine forms them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +11,9 @@
 #include "treadle/extend/attributes.h"
 
 namespace treadle {
+
+class Graph;
+class Node;
 
 // Stands for an optional operand that is left out.
 inline constexpr int64_t absent_operand = -1;
@@ -26,5 +31,16 @@ struct ChainStep {
 Attributes encode_chain(std::span<const ChainStep> steps);
 // The attributes must have passed the operator's rule.
 std::vector<ChainStep> decode_chain(const Attributes& attributes);
+
+// What an engine's chain kernel can take.
+struct ChainLimits {
+  size_t inputs = 0;
+  size_t steps = 0;
+  // Asked about element-wise nodes of known rank.
+  std::function<bool(const Node&)> accepts;
+};
+
+// Joins element-wise nodes into chains that read their inputs once and write one output.
+void fuse_chains(Graph& graph, const ChainLimits& limits);
 
 }  // namespace treadle
