@@ -27,6 +27,15 @@ struct Range {
   std::optional<int64_t> axis = {};
 };
 
+// A folder in which `compile` keeps what it makes of ONNX models, and finds it again by their content. It serves only
+// the built-in registry, since the code of other operators and engines is no part of a key.
+struct CacheOptions {
+  // Empty for no cache. One that cannot be written only costs time.
+  std::filesystem::path folder = {};
+  // The entries used longest ago are removed to stay within this.
+  uint64_t most_bytes = uint64_t{4} << 30;
+};
+
 struct CompileOptions {
   std::vector<Range> ranges = {};
   // Exactly these engines, in order of preference.
@@ -45,6 +54,7 @@ struct CompileOptions {
   // Node names, each with the engine that must run it.
   std::map<std::string, std::string> pins = {};
   Registry registry = {};
+  CacheOptions cache = {};
 };
 
 struct LoadOptions {
