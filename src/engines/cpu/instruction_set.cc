@@ -9,6 +9,7 @@ std::string_view name_of(InstructionSet set) {
     case InstructionSet::neon: return "neon";
     case InstructionSet::avx2: return "avx2";
     case InstructionSet::avx512: return "avx512";
+    case InstructionSet::avx512_vnni: return "avx512_vnni";
     default: return "baseline";
   }
 }
@@ -16,6 +17,9 @@ std::string_view name_of(InstructionSet set) {
 std::vector<InstructionSet> supported_instruction_sets() {
   static const int64_t targets = hwy::SupportedTargets();
   std::vector<InstructionSet> sets;
+#if defined(__x86_64__)
+  if ((targets & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512vnni")) sets.push_back(InstructionSet::avx512_vnni);
+#endif
   if ((targets & HWY_AVX3) != 0) sets.push_back(InstructionSet::avx512);
   if ((targets & HWY_AVX2) != 0) sets.push_back(InstructionSet::avx2);
   if ((targets & HWY_NEON) != 0) sets.push_back(InstructionSet::neon);

@@ -7,7 +7,8 @@
 
 namespace treadle::cpu {
 
-enum class InstructionSet : uint8_t { baseline, neon, avx2, avx512 };
+// The last runs the code of `avx512`, except in the kernels that multiply bytes.
+enum class InstructionSet : uint8_t { baseline, neon, avx2, avx512, avx512_vnni };
 
 std::string_view name_of(InstructionSet set);
 // Those that this machine runs, best first.
@@ -20,7 +21,7 @@ Function* pick_version(InstructionSet set, Function* baseline, Neon neon, Avx2 a
   Function* version = nullptr;
   if (set == InstructionSet::neon) version = neon;
   if (set == InstructionSet::avx2) version = avx2;
-  if (set == InstructionSet::avx512) version = avx512;
+  if (set >= InstructionSet::avx512) version = avx512;
   return version != nullptr ? version : baseline;
 }
 

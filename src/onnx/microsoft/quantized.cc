@@ -6,8 +6,6 @@ namespace {
 
 Values adapt_block_product(SourceNode& node) {
   refuse_flag(node, "weight_prepacked");
-  // It only permits a lower precision.
-  node.attributes.erase("accuracy_level");
   return node.emit_as("BlockQuantizedMatMul");
 }
 

@@ -6,6 +6,7 @@
 //   zero_points  [N, blocks] in the type of A, or packed like the weights with each row filled up to whole bytes.
 //                By default the middle of the range.
 //   blocks       [K]: the block whose scale and zero point each column takes, if not its own
+// An `accuracy_level` of 4 lets an engine round A to 8 bits, with a scale for each block.
 // BlockQuantizedGather is Gather on such a tensor, and decodes only what it picks.
 #include <utility>
 
@@ -162,6 +163,7 @@ void add_block_quantization(Registry& registry) {
       .attributes = {required_attribute("K", AttributeKind::integer),
                      required_attribute("N", AttributeKind::integer),
                      {"bits", 4},
+                     {"accuracy_level", 0},
                      required_attribute("block_size", AttributeKind::integer)},
       .infer = infer_block_product,
       .decompose = decompose_block_product,
