@@ -54,6 +54,7 @@ format:
 # `make bench ARGS="minilm startup"` runs only those; ARGS=--help lists them.
 bench: build
 	@scripts/setup test bench
+	cmake --build $(BUILD) --target treadle_machine_limits
 	$(RUN_PYTHON) -m bench $(ARGS)
 ifndef ARGS
 	cmake --build $(BUILD) --target treadle_kernel_bench

@@ -2,7 +2,7 @@
 
 import treadle
 from bench.settings import Settings
-from bench.tables import bytes_text, print_table
+from bench.tables import bytes_text, table_text
 from bench.workloads import pictures, sentences
 from zoo.models import path_of
 
@@ -24,4 +24,5 @@ def report_arena(settings: Settings) -> None:
         arena, alive = report["arena"], report["live_peak"]
         rows.append([title, bytes_text(arena), bytes_text(alive), f"{arena / alive - 1:+.1%}", bytes_text(used)])
         rows[-1] += ["none", ""] if bound is None else [bytes_text(bound), f"{bound / used - 1:+.1%}"]
-    print_table(f"Treadle's memory, with ranges from 1 to the largest shape. Threads: {threads}.", rows)
+    title = f"Treadle's memory, with ranges from 1 to the largest shape. Threads: {threads}."
+    settings.publish("arena", table_text(title, rows))

@@ -23,10 +23,6 @@ class Runtime:
     def open(self, path: Path, threads: int) -> Run:
         raise NotImplementedError
 
-    def outputs(self, result: Any) -> list[Any]:
-        """What a run returned, as arrays in the model's order."""
-        return list(result.values())
-
 
 class Treadle(Runtime):
     title = "Treadle"
@@ -36,10 +32,21 @@ class Treadle(Runtime):
         import treadle
 
         self.package = treadle
+        self.registry = treadle.Registry()
+
+    def session(self, path: Path, threads: int) -> Any:
+        read = self.package.load if path.suffix == ".trdl" else self.package.compile
+        return self.package.Session(read(path, registry=self.registry), threads=threads)
 
     def open(self, path: Path, threads: int) -> Run:
-        model = self.package.load(path) if path.suffix == ".trdl" else self.package.compile(path)
-        return self.package.Session(model, threads=threads).run
+        run: Run = self.session(path, threads).run
+        return run
+
+
+class TreadleOnAvx2(Treadle):
+    def __init__(self) -> None:
+        super().__init__()
+        self.registry.set_engine_options("cpu", {"instruction_set": "avx2"})
 
 
 class OnnxRuntime(Runtime):
@@ -64,9 +71,6 @@ class OnnxRuntime(Runtime):
             options.graph_optimization_level = self.package.GraphOptimizationLevel.ORT_DISABLE_ALL
         return partial(self.package.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run, None)
 
-    def outputs(self, result: Any) -> list[Any]:
-        return list(result)
-
 
 class OpenVino(Runtime):
     title = "OpenVINO"
@@ -89,6 +93,12 @@ class OpenVino(Runtime):
         }
         request = self.package.Core().compile_model(path, "CPU", settings).create_infer_request()
         return partial(request.infer, share_inputs=True, share_outputs=True)
+
+
+class OpenVinoOnAvx2(OpenVino):
+    def __init__(self) -> None:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+        super().__init__()
 
 
 PEERS: list[type[Runtime]] = [OnnxRuntime, OpenVino]

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import treadle
 from bench.runtimes import Runtime, Treadle
@@ -17,17 +18,24 @@ class Settings:
     """For files that last as long as the run."""
     faults: list[str] = field(default_factory=list)
     """Where Treadle failed or gave another answer."""
+    sections: dict[str, str] = field(default_factory=dict)
+    """The results so far, in Markdown."""
 
     @property
     def runtimes(self) -> list[type[Runtime]]:
         return [Treadle, *self.peers]
 
-    def files(self, source: Path, optimize: bool = True) -> dict[type[Runtime], Path]:
-        """The file that each runtime opens: for Treadle a compiled one, as in production."""
-        compiled = self.folder / f"{source.stem}.trdl"
-        if not compiled.exists():
-            treadle.compile(source, optimize=optimize).save(compiled)
-        return {runtime: compiled if runtime is Treadle else source for runtime in self.runtimes}
+    def compiled(self, source: Path, **options: Any) -> Path:
+        """The file that Treadle opens: a compiled one, as in production."""
+        path = self.folder / f"{source.parent.name}-{source.stem}.trdl"
+        if not path.exists():
+            treadle.compile(source, **options).save(path)
+        return path
+
+    def publish(self, name: str, text: str) -> None:
+        show_progress("")
+        print(f"{text}\n", flush=True)
+        self.sections[name] = text
 
 
 def show_progress(activity: str) -> None:

@@ -1,139 +1,105 @@
-"""The time of a warm call, and peak resident memory, for each workload and runtime."""
+"""The tables of warm calls: their times, Treadle's lead, its means, and peak resident memory."""
 
-import math
 import statistics
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-import treadle
-from bench.runtimes import Feed, OnnxRuntime, Runtime, Treadle
-from bench.settings import Settings, show_progress
-from bench.tables import bytes_text, print_table, timing_text
-from bench.worker import Subject, Worker, WorkerError
-from bench.workloads import Workload
-
-ROUND_SECONDS = 0.1
+from bench.measure import Contest, measure, prepare
+from bench.runtimes import OpenVinoOnAvx2, TreadleOnAvx2
+from bench.settings import Settings
+from bench.tables import bytes_text, table_text, timing_text
+from bench.workload import Workload
 
 
-@dataclass
-class Outcome:
-    """Of one runtime on one workload."""
-
-    failure: str = ""
-    samples: list[float] = field(default_factory=list)
-    answers: list[Any] = field(default_factory=list)
-    peak_bytes: int = 0
+def _lead_text(lead: float | None) -> str:
+    return "" if lead is None else f"{lead:.2f}"
 
 
-Outcomes = dict[type[Runtime], Outcome]
-
-
-def measure(files: dict[type[Runtime], Path], feeds: Sequence[Feed], threads: int, rounds: int) -> Outcomes:
-    """The runtimes take turns, so that a slow spell of the machine falls on all alike."""
-    outcomes = {runtime: Outcome() for runtime in files}
-    with ExitStack() as stack:
-        ready = []
-        for runtime, worker in [(runtime, stack.enter_context(Worker(runtime))) for runtime in files]:
-            outcome = outcomes[runtime]
-            try:
-                worker.call(Subject.start, files[runtime], threads, feeds)
-                outcome.answers = worker.call(Subject.answer, 0) + worker.call(Subject.answer, len(feeds) // 2)
-                call_seconds = worker.call(Subject.time_passes, 1)
-                if call_seconds < ROUND_SECONDS / 100:
-                    call_seconds = worker.call(Subject.time_passes, math.ceil(100 / len(feeds)))
-                ready.append((worker, outcome, call_seconds))
-            except WorkerError as error:
-                outcome.failure = str(error)
-        for turn in range(rounds):
-            for worker, outcome, call_seconds in ready[::-1] if turn % 2 else ready:
-                passes = math.ceil(ROUND_SECONDS / (call_seconds * len(feeds)))
-                outcome.samples.append(worker.call(Subject.time_passes, passes, warm_up=call_seconds < ROUND_SECONDS))
-        for worker, outcome, _ in ready:
-            outcome.peak_bytes = worker.call(Subject.peak_resident_bytes)
-    return outcomes
-
-
-def difference(answers: Sequence[Any], expected: Sequence[Any]) -> float:
-    """The largest error of any output, as a share of that output's largest value."""
-    if [answer.shape for answer in answers] != [array.shape for array in expected]:
-        return math.inf
-    errors = [np.abs(a - b).max() / max(np.abs(b).max(), 1e-30) for a, b in zip(answers, expected, strict=True)]
-    return float(np.nan_to_num(np.max(errors), nan=math.inf))
-
-
-class SpeedReport:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        titles = [runtime.title for runtime in settings.runtimes]
-        leads = [f"lead on {title}" for title in titles[1:]]
-        self.times = [["workload", "threads", *titles, *leads, "difference"]]
-        self.memory = [["workload", "threads", *titles]]
-        self.notes: dict[str, str] = {}
-
-    def add(self, workload: Workload, threads: int, outcomes: Outcomes) -> None:
-        ours = outcomes[Treadle]
-        times, leads, peaks = [], [], []
-        for runtime, outcome in outcomes.items():
-            samples = [sample / workload.units for sample in outcome.samples]
-            times.append(timing_text(samples) if samples else "cannot run it")
-            peaks.append(bytes_text(outcome.peak_bytes) if samples else "")
-            both_ran = ours.samples and outcome.samples
-            leads.append(
-                f"{statistics.median(outcome.samples) / statistics.median(ours.samples):.2f}" if both_ran else ""
-            )
+def _remarks(contests: Sequence[Contest]) -> Iterator[str]:
+    for contest in contests:
+        for outcome in [contest.ours, *contest.peers]:
+            subject = f'{outcome.title} on "{contest.workload.title}"'
             if outcome.failure:
-                self.notes[f"{runtime.title} on {workload.name}"] = " ".join(outcome.failure.split())[:300]
-        if ours.failure:
-            self.settings.faults.append(f"{workload.name} failed")
-        self.times.append([workload.title, str(threads), *times, *leads[1:], self._compare(workload, outcomes)])
-        if workload.is_threaded:
-            self.memory.append([workload.title, str(threads), *peaks])
-
-    def print(self) -> None:
-        title = (
-            f"Time of a call from Python: the median of {self.settings.rounds} alternating rounds, ± half the "
-            "interquartile range.\nA lead above 1 means that Treadle is faster. The difference is between its outputs "
-            "and ONNX Runtime's, as a share of the largest."
-        )
-        print_table(title, self.times, [f"{subject}: {note}" for subject, note in self.notes.items()])
-        if len(self.memory) > 1:
-            print_table(
-                "Peak resident memory of the process, Python included. Treadle loads a .trdl file.", self.memory
-            )
-
-    def _compare(self, workload: Workload, outcomes: Outcomes) -> str:
-        expected = outcomes[OnnxRuntime].answers
-        errors = {
-            runtime: difference(outcome.answers, expected)
-            for runtime, outcome in outcomes.items()
-            if outcome.answers and expected
-        }
-        for runtime, error in errors.items():
-            if error > workload.tolerance:
-                self.notes[f"{runtime.title} on {workload.name}"] = f"its outputs differ by {error:.1e}"
-                if runtime is Treadle:
-                    self.settings.faults.append(f"{workload.name} gave another answer than ONNX Runtime")
-        return f"{errors[Treadle]:.0e}" if Treadle in errors else ""
+                yield f"{subject}: `{' '.join(outcome.failure.replace('`', '').split())[:200]}`"
+            elif (outcome.difference or 0) > contest.workload.tolerance:
+                yield f"{subject}: its outputs differ by {outcome.difference:.0e}."
 
 
-def report_speed(workloads: Sequence[Workload], settings: Settings) -> None:
-    report = SpeedReport(settings)
-    for workload in workloads:
-        show_progress(f"preparing {workload.name}")
-        try:
-            files, feeds = settings.files(workload.model(settings.folder), workload.optimize), workload.feeds()
-        except Exception as error:  # The other workloads are worth having when one model cannot be had.
-            report.notes[f"{workload.name} was left out"] = str(error)
-            if isinstance(error, treadle.Error):
-                settings.faults.append(f"{workload.name} did not compile")
-            continue
-        for threads in settings.threads if workload.is_threaded else [1]:
-            show_progress(f"timing {workload.name} at {threads} threads")
-            report.add(workload, threads, measure(files, feeds, threads, settings.rounds))
-    show_progress("")
-    report.print()
+def _times_text(title: str, contests: Sequence[Contest], notes: Sequence[str]) -> str:
+    if not contests:
+        return "\n\n".join(notes)
+    peers = [peer.title for peer in contests[0].peers]
+    rows = [["workload", "threads", "Treadle", *peers, *(f"lead on {peer}" for peer in peers), "difference"]]
+    for contest in contests:
+        outcomes = [contest.ours, *contest.peers]
+        times = [timing_text(outcome.samples) if outcome.samples else "cannot run it" for outcome in outcomes]
+        leads = [_lead_text(contest.lead_on(peer)) for peer in contest.peers]
+        difference = "" if contest.ours.difference is None else f"{contest.ours.difference:.0e}"
+        rows.append([contest.workload.title, str(contest.threads), *times, *leads, difference])
+    return table_text(title, rows, [*notes, *dict.fromkeys(_remarks(contests))])
+
+
+def family_leads(contests: Sequence[Contest]) -> list[float]:
+    """One lead on the faster peer for each workload, or for each family of them."""
+    leads = defaultdict(list)
+    for contest in contests:
+        if contest.lead is not None:
+            leads[contest.workload.family or contest.workload.name].append(contest.lead)
+    return [statistics.geometric_mean(family) for family in leads.values()]
+
+
+def _means_text(title: str, contests: Sequence[Contest]) -> str:
+    rows = [["threads", "workloads", "geometric mean", "dense workloads", "their geometric mean", "lowest lead"]]
+    for threads in dict.fromkeys(contest.threads for contest in contests):
+        every = [contest for contest in contests if contest.threads == threads]
+        dense = [contest for contest in every if contest.workload.is_dense]
+        rows.append([str(threads)])
+        for leads in map(family_leads, (every, dense)):
+            rows[-1] += [str(len(leads)), _lead_text(statistics.geometric_mean(leads) if leads else None)]
+        rows[-1].append(_lead_text(min(family_leads(every), default=None)))
+    return table_text(title, rows)
+
+
+def _memory_text(contests: Sequence[Contest], settings: Settings) -> str:
+    rows = [["workload", "threads", *(runtime.title for runtime in settings.runtimes)]]
+    for contest in contests:
+        peaks = [
+            bytes_text(outcome.peak_bytes) if outcome.samples else "" for outcome in [contest.ours, *contest.peers]
+        ]
+        rows.append([contest.workload.title, str(contest.threads), *peaks])
+    return table_text("Peak resident memory of the process, Python included. Treadle loads a `.trdl` file.", rows)
+
+
+def report_speed(workloads: Sequence[Workload], settings: Settings) -> list[Contest]:
+    notes: list[str] = []
+    contests = [
+        measure(prepared, settings.runtimes, threads, settings)
+        for prepared in prepare(workloads, settings, notes)
+        for threads in settings.threads
+    ]
+    title = (
+        f"Time of a call from Python: the median of {settings.rounds} alternating rounds, ± half the interquartile "
+        "range.\nA lead above 1 means that Treadle is faster. The difference is between its outputs and ONNX Runtime's."
+    )
+    settings.publish("speed", _times_text(title, contests, notes))
+    settings.publish("means", _means_text("Treadle's lead on whichever peer is faster on each workload.", contests))
+    settings.publish("resident", _memory_text(contests, settings))
+    return contests
+
+
+def report_overheads(workloads: Sequence[Workload], settings: Settings) -> None:
+    notes: list[str] = []
+    contests = [measure(prepared, settings.runtimes, 1, settings) for prepared in prepare(workloads, settings, notes)]
+    settings.publish("overheads", _times_text("Costs that do not depend on the size of the data.", contests, notes))
+
+
+def report_avx2(workloads: Sequence[Workload], settings: Settings) -> None:
+    notes: list[str] = []
+    contests = [
+        measure(prepared, [TreadleOnAvx2, OpenVinoOnAvx2], settings.threads[0], settings)
+        for prepared in prepare(workloads, settings, notes)
+    ]
+    if leads := family_leads(contests):
+        notes.append(f"The geometric mean of the {len(leads)} leads is {statistics.geometric_mean(leads):.2f}.")
+    title = "Both held to AVX2. The difference is between their outputs."
+    settings.publish("avx2", _times_text(title, contests, notes))

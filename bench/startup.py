@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.runtimes import OnnxRuntime, Treadle
 from bench.settings import Settings, show_progress
-from bench.tables import print_table, timing_text
+from bench.tables import table_text, timing_text
 from bench.worker import Subject, Worker
 from bench.workloads import sentences
 from zoo.models import path_of
@@ -18,7 +18,7 @@ def report_startup(settings: Settings) -> None:
     OnnxRuntime().open(source, threads=1, save_optimized=optimized)
     baseline = f"{OnnxRuntime.title}, from .onnx"
     ways = {
-        "Treadle, loading .trdl": (Treadle, settings.files(source)[Treadle]),
+        "Treadle, loading .trdl": (Treadle, settings.compiled(source)),
         "Treadle, compiling .onnx": (Treadle, source),
         f"{OnnxRuntime.title}, from its pre-optimised file": (OnnxRuntime, optimized),
         **{f"{peer.title}, from .onnx": (peer, source) for peer in settings.peers},
@@ -29,7 +29,7 @@ def report_startup(settings: Settings) -> None:
         show_progress(f"starting processes, round {turn + 1}")
         for title, (runtime, path) in ways.items():
             with Worker(runtime) as worker:
-                samples[title].append(worker.call(Subject.start, path, threads, feeds))
+                samples[title].append(worker.call(Subject.start, [path], threads, feeds))
     show_progress("")
 
     rows = [["", "ready", "times as fast", "first answer", "times as fast"]]
@@ -37,11 +37,11 @@ def report_startup(settings: Settings) -> None:
         rows.append([title])
         for times, baseline_times in zip(zip(*pairs, strict=True), zip(*samples[baseline], strict=True), strict=True):
             rows[-1] += [timing_text(times), f"{statistics.median(baseline_times) / statistics.median(times):.1f}"]
-    print_table(
+    title = (
         f"Start-up of MiniLM in {settings.rounds} fresh processes each, after the imports, with a warm page cache.\n"
-        f"Threads: {threads}. The first answer is to 16 tokens, and its time includes getting ready.",
-        rows,
+        f"Threads: {threads}. The first answer is to 16 tokens, and its time includes getting ready."
     )
+    settings.publish("startup", table_text(title, rows))
 
 
 def report_new_shapes(settings: Settings) -> None:
@@ -49,15 +49,17 @@ def report_new_shapes(settings: Settings) -> None:
     lengths = np.random.default_rng(0).permutation(np.arange(4, longest))
     twice_each = [feed for length in lengths for feed in [sentences(1, int(length))] * 2]
     rows = [["", "extra time"]]
-    for runtime, path in settings.files(path_of("minilm")).items():
+    source = path_of("minilm")
+    for runtime in settings.runtimes:
+        path = settings.compiled(source) if runtime is Treadle else source
         show_progress(f"new shapes on {runtime.title}")
         with Worker(runtime) as worker:
-            worker.call(Subject.start, path, threads, [sentences(1, longest)])
+            worker.call(Subject.start, [path], threads, [sentences(1, longest)])
             times = np.array(worker.call(Subject.time_each, twice_each))
         rows.append([runtime.title, f"{np.median(times[::2] / times[1::2]) - 1:+.1%}"])
     show_progress("")
-    print_table(
+    title = (
         f"MiniLM at a length never seen before, against the same call repeated: the median of {len(lengths)} lengths,\n"
-        f"after one run at the longest. Threads: {threads}.",
-        rows,
+        f"after one run at the longest. Threads: {threads}."
     )
+    settings.publish("new-shape", table_text(title, rows))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 
 def seconds_text(seconds: float) -> str:
+    seconds = float(f"{seconds:.3g}")
     for unit, scale in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
         if seconds >= scale:
             return f"{seconds / scale:.3g} {unit}"
@@ -21,12 +22,11 @@ def timing_text(samples: Sequence[float]) -> str:
     return f"{seconds_text(median)} ±{(high - low) / 2 / median:.0%}"
 
 
-def print_table(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str] = ()) -> None:
+def table_text(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str] = ()) -> str:
     """The first row is the heading."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(f"\n{title}\n")
-    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
-        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
-    for note in notes:
-        print(f"\n{note}")
-    print(end="", flush=True)
+    lines = [
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"
+        for row in [rows[0], ["-" * width for width in widths], *rows[1:]]
+    ]
+    return "\n\n".join([title, "\n".join(lines), *notes])

@@ -11,8 +11,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 
 from bench.runtimes import Feed, Run, Runtime
+from bench.workload import Program, single_call
 
 PATIENCE_SECONDS = 120
+COMPARED_FEEDS = 200
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -31,22 +33,31 @@ class Subject:
     def __init__(self, runtime: type[Runtime]) -> None:
         self.runtime = runtime()
 
-    def start(self, path: Path, threads: int, feeds: Sequence[Feed]) -> tuple[float, float]:
-        """Opens a model. Returns the seconds until it is open, and until it has answered the first feed."""
+    def start(
+        self, files: Sequence[Path], threads: int, feeds: Sequence[Feed], program: Program = single_call
+    ) -> tuple[float, float]:
+        """Opens the models. Returns the seconds until they are open, and until the first feed has its answer."""
         self.feeds = feeds
         start = time.perf_counter()
-        self.run = self.runtime.open(path, threads)
+        self.run = program(self.runtime, files, threads)
         opened = time.perf_counter()
         self.run(feeds[0])
         return opened - start, time.perf_counter() - start
 
-    def answer(self, index: int) -> list[Any]:
-        return [np.array(output) for output in self.runtime.outputs(self.run(self.feeds[index]))]
+    def warm_up(self) -> tuple[float, list[list[Any]]]:
+        """Goes through the feeds once. Returns the seconds of a call, and the outputs of the first few."""
+        answers = []
+        start = time.perf_counter()
+        for index, feed in enumerate(self.feeds):
+            result = self.run(feed)
+            if index < COMPARED_FEEDS:
+                answers.append([np.array(array) for array in (result if isinstance(result, list) else result.values())])
+        return (time.perf_counter() - start) / len(self.feeds), answers
 
-    def time_passes(self, passes: int, warm_up: bool = False) -> float:
-        """The mean seconds of a call, over this many passes through the feeds."""
+    def time_passes(self, passes: int, refills_caches: bool = False) -> float:
+        """The mean seconds of a call, over this many passes through the feeds, perhaps after one call not timed."""
         run, calls = self.run, list(self.feeds) * passes
-        if warm_up:
+        if refills_caches:
             run(calls[-1])
         start = time.perf_counter()
         for feed in calls:

@@ -1,37 +1,20 @@
-"""What is timed: each workload is a model and the inputs that its calls go through in turn."""
+"""The workloads: real models, and tiny ones that show overheads."""
 
 import os
 import wave
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from bench import small_models
 from bench.runtimes import Feed, OnnxRuntime
+from bench.workload import Workload
 from zoo.models import path_of
 
 
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    title: str
-    model: Callable[[Path], Path]
-    """Gives the ONNX file. One that it makes goes into the folder that it is given."""
-    feeds: Callable[[], Sequence[Feed]]
-    is_default: bool = True
-    is_threaded: bool = True
-    """False for one that is timed at one thread only."""
-    units: int = 1
-    """A call's time is divided by this: its iterations or operators."""
-    optimize: bool = True
-    tolerance: float = 1e-4
-    """How far Treadle's outputs may be from ONNX Runtime's, as a share of the largest."""
-
-
-def from_zoo(name: str) -> Callable[[Path], Path]:
-    return lambda _: path_of(name)
+def from_zoo(name: str) -> Callable[[Path], Sequence[Path]]:
+    return lambda _: [path_of(name)]
 
 
 def shared_file(name: str) -> Path:
@@ -41,8 +24,12 @@ def shared_file(name: str) -> Path:
     return path
 
 
-def from_shared(name: str) -> Callable[[Path], Path]:
-    return lambda _: shared_file(name)
+def from_shared(name: str) -> Callable[[Path], Sequence[Path]]:
+    return lambda _: [shared_file(name)]
+
+
+def made_by(make: Callable[[Path], Path]) -> Callable[[Path], Sequence[Path]]:
+    return lambda folder: [make(folder)]
 
 
 def noise(*shape: int) -> np.typing.NDArray[np.float32]:
@@ -62,9 +49,17 @@ def pictures(batch: int) -> Feed:
     return {"pixel_values": noise(batch, 3, 224, 224)}
 
 
+def page(height: int, width: int) -> Feed:
+    """Lines of dark strokes on white, which the detector takes for text. On noise its output is all zeros."""
+    strokes = np.random.default_rng(height).random((height // 8, width // 2)) < 0.4
+    strokes[np.arange(height // 8) % 4 >= 2] = False
+    image = np.where(np.kron(strokes, np.ones((8, 2))), np.float32(-2), np.float32(2))
+    return {"image": np.tile(image, (1, 3, 1, 1))}
+
+
 def pages() -> list[Feed]:
     sizes = [(320, 480), (224, 352), (416, 288), (160, 640), (384, 384), (256, 544), (480, 224), (288, 320)]
-    return [{"image": noise(1, 3, height, width)} for height, width in sizes]
+    return [page(height, width) for height, width in sizes]
 
 
 def speech_frames(count: int = 200) -> list[Feed]:
@@ -92,43 +87,40 @@ def loop_inputs() -> list[Feed]:
     return [{"count": np.array(small_models.LOOP_ITERATIONS), "x": noise(4), "step": np.ones(4, np.float32)}]
 
 
+def trees(name: str, batch: int) -> Workload:
+    title, model = f"500 trees, batch {batch}", made_by(small_models.tree_ensemble)
+    return Workload(name, title, model, lambda: rows(batch), family="trees", is_dense=False)
+
+
 WORKLOADS = [
-    Workload("minilm", "MiniLM, one sentence of 4 to 64 tokens", from_zoo("minilm"), mixed_sentences),
-    Workload("minilm-batch", "MiniLM, 8 x 128", from_zoo("minilm"), lambda: [sentences(8, 128)]),
+    Workload("minilm", "MiniLM, 4 to 64 tokens", from_zoo("minilm"), mixed_sentences),
+    Workload("minilm-batch", "MiniLM, 8 x 128 tokens", from_zoo("minilm"), lambda: [sentences(8, 128)]),
+    # Quantising activations turns a difference in the last bit into a whole step, so no two runtimes agree closely.
+    Workload("minilm-int8", "MiniLM int8, 4 to 64 tokens", from_zoo("minilm-int8"), mixed_sentences, tolerance=0.2),
     Workload("resnet50", "ResNet-50, batch 1", from_zoo("resnet50"), lambda: [pictures(1)]),
-    Workload("silero", "Silero VAD, streaming", from_shared("silero_vad.onnx"), speech_frames),
+    Workload("vit", "ViT-base, batch 1", from_zoo("vit"), lambda: [pictures(1)]),
+    Workload("ocr", "OCR detector, 8 sizes in turn", from_shared("ppocr_v1_det.onnx"), pages, is_dense=False),
+    Workload("silero", "Silero VAD, streaming", from_shared("silero_vad.onnx"), speech_frames, is_dense=False),
+    Workload("magika", "Magika, batch 1", from_shared("magika_standard_v3_3.onnx"), file_bytes),
+    trees("trees", 1),
+    trees("trees-batch", 1000),
+]
+
+OVERHEADS = [
     Workload(
         "loop",
         "an iteration of a Loop of one Add",
-        small_models.loop_of_one_add,
+        made_by(small_models.loop_of_one_add),
         loop_inputs,
-        is_threaded=False,
         units=small_models.LOOP_ITERATIONS,
     ),
     Workload(
         "operator",
         f"one of {small_models.CHAIN_LENGTH} tiny Adds, not fused by Treadle",
-        small_models.chain_of_adds,
+        made_by(small_models.chain_of_adds),
         lambda: [{"x0": noise(4), "step": np.ones(4, np.float32)}],
-        is_threaded=False,
+        compile_options=[{"optimize": False}],
         units=small_models.CHAIN_LENGTH,
-        optimize=False,
     ),
-    Workload("empty", "an empty call", small_models.identity, lambda: [{"x": noise(1)}], is_threaded=False),
-    # Quantising activations turns a difference in the last bit into a whole step, so no two runtimes agree closely.
-    Workload(
-        "minilm-int8",
-        "MiniLM int8, one sentence of 4 to 64 tokens",
-        from_zoo("minilm-int8"),
-        mixed_sentences,
-        is_default=False,
-        tolerance=0.2,
-    ),
-    Workload("vit", "ViT-base, batch 1", from_zoo("vit"), lambda: [pictures(1)], is_default=False),
-    Workload("ocr", "OCR detector, 8 image sizes in turn", from_shared("ppocr_v1_det.onnx"), pages, is_default=False),
-    Workload("magika", "Magika, batch 1", from_shared("magika_standard_v3_3.onnx"), file_bytes, is_default=False),
-    Workload("trees", "500 random trees, batch 1", small_models.tree_ensemble, lambda: rows(1), is_default=False),
-    Workload(
-        "trees-batch", "500 random trees, batch 1000", small_models.tree_ensemble, lambda: rows(1000), is_default=False
-    ),
+    Workload("empty", "an empty call", made_by(small_models.identity), lambda: [{"x": noise(1)}]),
 ]

@@ -59,6 +59,17 @@ void bind_session(nb::module_& module) {
           "memory_used", [](const BoundSession& self) { return self.session.memory_used(); },
           "The bytes held now for arena and workspace.")
       .def(
+          "memory_report",
+          [](const BoundSession& self) {
+            const MemoryReport report = self.session.memory_report();
+            nb::dict parts;
+            parts["arena"] = report.arena;
+            parts["workspace"] = report.workspace;
+            parts["live_peak"] = report.live_peak;
+            return parts;
+          },
+          "In bytes: the arena, the workspace, and the most of the arena's values alive at once in the last run.")
+      .def(
           "trim", [](BoundSession& self) { self.session.trim(); }, "Gives the session's memory back to the system.")
       .def(
           "cancel", [](BoundSession& self) { self.session.cancel(); },

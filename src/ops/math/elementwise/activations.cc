@@ -92,7 +92,7 @@ OpDefinition gelu_operator() {
 
 OpDefinition parametric_relu_operator() {
   OpDefinition definition = binary_operator("PRelu", dtypes::numbers, [](auto x, auto slope) {
-    return std::signbit(static_cast<double>(x)) ? wrapping_multiply(x, slope) : x;
+    return static_cast<double>(x) < 0 ? wrapping_multiply(x, slope) : x;
   });
   definition.infer = [](Inference& op) {
     op.require_broadcasts_to(op.input(1).shape, op.input(0).shape);
