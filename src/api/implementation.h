@@ -2,9 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "api/idle_sessions.h"
 #include "base/file.h"
 #include "plan/plan.h"
 #include "treadle/session.h"
@@ -18,9 +18,8 @@ struct Model::Implementation {
   std::vector<ValueInfo> outputs;
   std::vector<std::string> warnings;
 
-  // The sessions that `Model::run` lends out, while they are idle. They hold the plan, and not the model.
-  std::mutex mutex;
-  std::vector<Session> idle_sessions;
+  // They hold the plan, and not the model.
+  IdleSessions idle_sessions;
 };
 
 // The threads that a session gets when this many are asked for.

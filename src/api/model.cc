@@ -8,28 +8,18 @@ namespace {
 // Lends out an idle session, or a new one, and takes it back however the call ends.
 class SessionLoan {
  public:
-  SessionLoan(const Model& model, Model::Implementation& owner) : owner_(owner), session_(take(model, owner)) {}
+  SessionLoan(const Model& model, Model::Implementation& owner) : idle_(owner.idle_sessions), session_(idle_.take()) {
+    if (session_ == nullptr) session_ = std::make_unique<Session>(model);
+  }
   SessionLoan(const SessionLoan&) = delete;
   SessionLoan& operator=(const SessionLoan&) = delete;
-  ~SessionLoan() {
-    const std::scoped_lock lock(owner_.mutex);
-    owner_.idle_sessions.push_back(std::move(session_));
-  }
+  ~SessionLoan() { idle_.give_back(std::move(session_)); }
 
-  Session* operator->() { return &session_; }
+  Session* operator->() { return session_.get(); }
 
  private:
-  static Session take(const Model& model, Model::Implementation& owner) {
-    if (const std::scoped_lock lock(owner.mutex); !owner.idle_sessions.empty()) {
-      Session session = std::move(owner.idle_sessions.back());
-      owner.idle_sessions.pop_back();
-      return session;
-    }
-    return Session(model);
-  }
-
-  Model::Implementation& owner_;
-  Session session_;
+  IdleSessions& idle_;
+  std::unique_ptr<Session> session_;
 };
 
 }  // namespace
@@ -49,15 +39,14 @@ std::optional<size_t> Model::memory_bound(int threads) const {
   return treadle::memory_bound(*implementation_->plan, resolve_threads(threads), reason);
 }
 
-Tensors Model::run(const Tensors& inputs, const RunOptions& options) const { return SessionLoan(*this, *implementation_)->run(inputs, options); }
+Tensors Model::run(const Tensors& inputs, const RunOptions& options) const {
+  return SessionLoan(*this, *implementation_)->run(inputs, options);
+}
 
 void Model::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) const {
   SessionLoan(*this, *implementation_)->run(inputs, outputs, options);
 }
 
-void Model::trim() const {
-  const std::scoped_lock lock(implementation_->mutex);
-  implementation_->idle_sessions.clear();
-}
+void Model::trim() const { implementation_->idle_sessions.clear(); }
 
 }  // namespace treadle

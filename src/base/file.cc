@@ -89,16 +89,25 @@ void replace_file(const std::filesystem::path& path, std::span<const std::byte> 
   if (std::filesystem::exists(old) && !std::filesystem::is_regular_file(old)) {
     fail<ModelError>("cannot write {}: it exists and is not a regular file", quote(path.string()));
   }
-  const std::filesystem::path draft = path.parent_path() / fmt::format(".treadle-{:08x}.part", std::random_device()());
-  const Descriptor file(draft, O_WRONLY | O_CREAT | O_EXCL);
-  if (file.number() < 0) fail_on_file("write", path);
-  if (std::filesystem::exists(old)) std::filesystem::permissions(draft, old.permissions(), ignored);
-  if (!write_all(file, bytes) || rename(draft.c_str(), path.c_str()) != 0) {
-    const int reason = errno;
-    unlink(draft.c_str());
-    errno = reason;
-    fail_on_file("write", path);
-  }
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const std::filesystem::path draft = folder / fmt::format(".treadle-{:08x}.part", std::random_device()());
+  const auto fill = [&](const Descriptor& file) {
+    if (file.number() < 0) return false;
+    if (std::filesystem::exists(old)) fchmod(file.number(), static_cast<mode_t>(old.permissions()));
+    return write_all(file, bytes);
+  };
+  // A file without a name vanishes if the process is killed. Some file systems have none, and naming one needs /proc.
+  const Descriptor nameless(folder, O_WRONLY | O_TMPFILE);
+  const std::string link = fmt::format("/proc/self/fd/{}", nameless.number());
+  const bool is_written =
+      nameless.number() >= 0 && access(link.c_str(), F_OK) == 0
+          ? fill(nameless) && linkat(AT_FDCWD, link.c_str(), AT_FDCWD, draft.c_str(), AT_SYMLINK_FOLLOW) == 0
+          : fill(Descriptor(draft, O_WRONLY | O_CREAT | O_EXCL));
+  if (is_written && rename(draft.c_str(), path.c_str()) == 0) return;
+  const int reason = errno;
+  unlink(draft.c_str());
+  errno = reason;
+  fail_on_file("write", path);
 }
 
 SharedBytes copy_bytes(std::span<const std::byte> bytes) {

@@ -23,9 +23,17 @@ std::byte* align_address(void* address, size_t alignment) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
 }
 
+std::shared_ptr<std::byte> allocate_exactly(size_t bytes) {
+  constexpr auto alignment = static_cast<std::align_val_t>(buffer_alignment);
+  auto* block = static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow));
+  if (block == nullptr) fail_to_allocate(bytes);
+  return {block, [](std::byte* start) { operator delete(start, alignment); }};
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_bytes(size_t bytes) {
+  if (separates_buffers) return allocate_exactly(bytes);
   if (bytes < smallest_mapping) return allocate_from_heap(bytes);
   if (bytes > largest_block) fail_to_allocate(bytes);
   const size_t slack = bytes >= huge_page ? huge_page : 0;
@@ -38,7 +46,7 @@ std::shared_ptr<std::byte> allocate_bytes(size_t bytes) {
 }
 
 std::shared_ptr<std::byte> allocate_from_heap(size_t bytes) {
-  if (bytes >= largest_heap_block) return allocate_bytes(bytes);
+  if (separates_buffers || bytes >= largest_heap_block) return allocate_bytes(bytes);
   try {
     // One allocation holds the count of owners and the data.
     auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + buffer_alignment);

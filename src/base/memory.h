@@ -6,6 +6,13 @@
 
 namespace treadle {
 
+// Set for the address sanitizer: each block, and each buffer of an arena, is an allocation of exactly its size.
+#ifdef TREADLE_SEPARATE_BUFFERS
+inline constexpr bool separates_buffers = true;
+#else
+inline constexpr bool separates_buffers = false;
+#endif
+
 // Aligned to `buffer_alignment`, unset, and never null. Large blocks are mapped, on huge pages where the system gives
 // them. Throws `LimitError` if there is no room.
 std::shared_ptr<std::byte> allocate_bytes(size_t bytes);

@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "treadle/extend/kernel.h"
 #include "treadle/extend/threads.h"
 
 namespace treadle {
@@ -72,12 +73,12 @@ class ThreadPool {
     return *pool;
   }
 
-  void run(int threads, int64_t pieces, const void* context, Work work) {
+  void run(const Threads& caller, int64_t pieces, const void* context, Work work) {
     if (busy_.exchange(true, std::memory_order_acquire)) {
-      for (int64_t piece = 0; piece < pieces; ++piece) work(context, piece, 0);
+      caller.alone().run(pieces, [&](int64_t piece, int) { work(context, piece, 0); });
       return;
     }
-    threads = static_cast<int>(std::min<int64_t>({threads, pieces, most_threads}));
+    const auto threads = static_cast<int>(std::min<int64_t>({caller.count(), pieces, most_threads}));
     start_workers(threads - 1);
     context_ = context;
     work_ = work;
@@ -90,7 +91,7 @@ class ThreadPool {
     generation_.fetch_add(1);
     if (sleepers_.load() > 0) futex(generation_, FUTEX_WAKE_PRIVATE, INT_MAX);
 
-    claim_pieces(0);
+    claim_pieces(0, caller);
     // Only the workers that came in before the gate closed are waited for.
     gate_.fetch_and(~gate_open, std::memory_order_acq_rel);
     const auto all_left = [&] { return gate_.load(std::memory_order_acquire) == 0; };
@@ -144,7 +145,7 @@ class ThreadPool {
       seen = generation_.load(std::memory_order_acquire);
       wanted = thread < threads_.load(std::memory_order_relaxed);
       if (wanted && enter()) {
-        if (thread < threads_.load(std::memory_order_relaxed)) claim_pieces(thread);
+        if (thread < threads_.load(std::memory_order_relaxed)) claim_pieces(thread, Threads());
         gate_.fetch_sub(1, std::memory_order_release);
       }
     }
@@ -158,14 +159,15 @@ class ThreadPool {
     return false;
   }
 
-  void claim_pieces(int thread) {
+  void claim_pieces(int thread, const Threads& claimant) {
     const int threads = threads_.load(std::memory_order_relaxed);
     try {
       for (int offset = 0; offset < threads; ++offset) {
         Share& share = shares_[(thread + offset) % threads];
-        while (share.next.load(std::memory_order_relaxed) < share.end) {
+        while (share.next.load(std::memory_order_relaxed) < share.end && !failed_.load(std::memory_order_relaxed)) {
           const int64_t piece = share.next.fetch_add(1, std::memory_order_relaxed);
           if (piece < share.end) work_(context_, piece, thread);
+          claimant.check_cancelled();
         }
       }
     } catch (...) {
@@ -222,7 +224,11 @@ int Threads::available() {
 }
 
 void Threads::run_in_pool(int64_t pieces, const void* context, void (*work)(const void*, int64_t, int)) const {
-  ThreadPool::instance().run(count_, pieces, context, work);
+  ThreadPool::instance().run(*this, pieces, context, work);
+}
+
+void Threads::check_cancelled() const {
+  if (launch_ != nullptr) launch_->check_cancelled();
 }
 
 }  // namespace treadle

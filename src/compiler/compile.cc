@@ -32,8 +32,9 @@ void warn_of_slow_nodes(ModelGraph& model) {
     }
   });
   if (first == nullptr) return;
-  model.warnings.push_back(fmt::format("{} runs on the slow reference engine ({}){}", first->describe(), first->refusals.front(),
-                                       count > 1 ? fmt::format("; so do {} more heavy nodes, which `inspect` lists", count - 1) : ""));
+  model.warnings.push_back(
+      fmt::format("{} runs on the slow reference engine ({}){}", first->describe(), first->refusals.front(),
+                  count > 1 ? fmt::format("; so do {} more heavy nodes, which `inspect` lists", count - 1) : ""));
 }
 
 }  // namespace
@@ -47,6 +48,7 @@ void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<c
   admit(graph, options.pins);
   if (options.optimize) {
     graph.remove_unused();
+    grant_folding_credit(graph);
     simplify(graph);
     run_passes(graph, options.registry.passes());
     run_passes(graph, fusion_passes());

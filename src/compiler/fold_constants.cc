@@ -1,8 +1,11 @@
 // Computing at compile time what depends on constants alone.
 #include <algorithm>
+#include <cmath>
+#include <unordered_set>
 
 #include "compiler/stages.h"
 #include "engine_interface/owning_launch.h"
+#include "graph/context.h"
 #include "graph/infer.h"
 #include "graph/structure.h"
 #include "treadle/extend/builder.h"
@@ -13,15 +16,57 @@ namespace {
 // A result may be this much larger than its inputs. Beyond that it is cheaper to compute in each run than to store.
 constexpr size_t free_folded_bytes = size_t{1} << 20;
 constexpr size_t folded_growth = 4;
+// All results together may take this much, and this many times the model's own constants. Small ones do not count.
+constexpr int64_t free_folding_credit = int64_t{256} << 20;
+constexpr int64_t folding_credit_per_byte = 16;
+constexpr int64_t uncounted_folded_bytes = 1024;
+// Multiplications: a few seconds of a reference kernel.
+constexpr double most_folded_work = 0x1p33;
+
+// Exact for a product of two matrices.
+double work_of_heavy_node(const Node& node) {
+  const auto size = [](const Value* value) {
+    return value != nullptr ? static_cast<double>(value->type.size().range().max) : 1.0;
+  };
+  return std::sqrt(size(node.input(0)) * size(node.input(1)) * size(node.output()));
+}
+
+// The text that one element of a result could hold, were it to join one of each input.
+int64_t longest_joined_text(const Node& node) {
+  size_t total = 0;
+  for (const Value* input : node.inputs()) {
+    if (input == nullptr || input->type.dtype != DType::string) continue;
+    size_t longest = 0;
+    for (const std::string_view text : input->constant().values<std::string_view>())
+      longest = std::max(longest, text.size());
+    total += longest;
+  }
+  return static_cast<int64_t>(total);
+}
+
+// Says false, and takes nothing, if the results could be larger than what is left.
+bool take_folding_credit(const Node& node) {
+  Dim bytes = 0;
+  for (const Value* output : node.outputs()) {
+    const DType dtype = output->type.dtype;
+    bytes = bytes + output->type.size() * (size_of(dtype) + (dtype == DType::string ? longest_joined_text(node) : 0));
+  }
+  int64_t& credit = node.graph().context()->folding_credit;
+  if (bytes.range().max <= uncounted_folded_bytes) return true;
+  if (bytes.range().max > credit) return false;
+  credit -= bytes.range().max;
+  return true;
+}
 
 // Half-precision weights stay narrow, for the engines to read as they are.
 bool widens_half_weights(const Node& node) {
-  return node.op() == "Cast" && size_of(node.input(0)->type.dtype) == 2 && node.input(0)->constant().bytes() > free_folded_bytes / 16 &&
-         size_of(node.output()->type.dtype) > 2;
+  return node.op() == "Cast" && size_of(node.input(0)->type.dtype) == 2 &&
+         node.input(0)->constant().bytes() > free_folded_bytes / 16 && size_of(node.output()->type.dtype) > 2;
 }
 
 bool is_worth_folding(const Node& node) {
-  if (!is_pure(node) || !node.subgraphs().empty() || node.outputs().empty() || node.findings().needs_run_time_rule) return false;
+  if (!is_pure(node) || !node.subgraphs().empty() || node.outputs().empty() || node.findings().needs_run_time_rule)
+    return false;
   size_t input_bytes = 0;
   for (const Value* input : node.inputs()) {
     if (input != nullptr && !input->is_constant()) return false;
@@ -32,6 +77,7 @@ bool is_worth_folding(const Node& node) {
     if (!output->type.has_rank || output->type.dtype == DType::container) return false;
     output_bytes = output_bytes + output->type.size() * size_of(output->type.dtype);
   }
+  if (node.definition().is_heavy && work_of_heavy_node(node) > most_folded_work) return false;
   return output_bytes.range().max <= free_folded_bytes + folded_growth * input_bytes && !widens_half_weights(node);
 }
 
@@ -46,10 +92,13 @@ std::vector<Tensor> run_reference(const Node& node) {
   OwningLaunch launch(node);
   for (const Value* input : node.inputs()) {
     const Tensor& tensor = launch.inputs.emplace_back(input != nullptr ? input->constant() : Tensor());
-    if (tensor && reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) != 0) launch.inputs.back() = tensor.clone();
+    if (tensor && reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) != 0)
+      launch.inputs.back() = tensor.clone();
   }
-  for (const Value* output : node.outputs()) launch.outputs.emplace_back(output->type.dtype, largest_shape(output->type));
-  if (reports_shapes(node) || std::any_of(launch.outputs.begin(), launch.outputs.end(), [](const Tensor& t) { return t.size() > 0; })) {
+  for (const Value* output : node.outputs())
+    launch.outputs.emplace_back(output->type.dtype, largest_shape(output->type));
+  if (reports_shapes(node) ||
+      std::any_of(launch.outputs.begin(), launch.outputs.end(), [](const Tensor& t) { return t.size() > 0; })) {
     node.definition().reference(launch);
   }
   for (Tensor& output : launch.outputs) {
@@ -60,6 +109,19 @@ std::vector<Tensor> run_reference(const Node& node) {
 
 }  // namespace
 
+void grant_folding_credit(Graph& main) {
+  int64_t& credit = main.context()->folding_credit = free_folding_credit;
+  std::unordered_set<const void*> counted;
+  for_each_graph(main, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      for (const Value* input : node.inputs()) {
+        if (input == nullptr || !input->is_constant() || !counted.insert(input->constant().data()).second) continue;
+        credit += folding_credit_per_byte * static_cast<int64_t>(input->constant().bytes());
+      }
+    }
+  });
+}
+
 std::optional<Values> fold_constants(Node& node) {
   const OpDefinition& definition = node.definition();
   if (!is_worth_folding(node)) return std::nullopt;
@@ -68,6 +130,7 @@ std::optional<Values> fold_constants(Node& node) {
     Builder builder(node);
     return definition.decompose(builder, node);
   }
+  if (!definition.is_view && !take_folding_credit(node)) return std::nullopt;
   try {
     Values constants;
     for (Tensor& result : run_reference(node)) constants.push_back(node.graph().add_constant(std::move(result)));

@@ -36,7 +36,8 @@ bool ShapeFolder::append_formula(Dim dim, Values& inputs, Texts& tokens) const {
     tokens.push_back(fmt::format("{}:{}", position, source->second.axis));
     return true;
   }
-  if (expression.symbol != nullptr || tokens.size() > longest_formula) return false;
+  if (expression.symbol != nullptr || tokens.size() > longest_formula || expression.depth > longest_formula)
+    return false;
   for (const Term& term : expression.terms) {
     tokens.push_back(std::to_string(term.coefficient));
     for (const Expression* factor : term.factors) {
@@ -75,7 +76,8 @@ std::optional<Values> ShapeFolder::fold(Node& node) const {
       return std::nullopt;
     } else {
       const Integers dtypes{static_cast<int64_t>(type.dtype)};
-      results.push_back(builder.add("ShapeValues", inputs, {{"formula", formula}, {"shape", shape}, {"dtypes", dtypes}}));
+      results.push_back(
+          builder.add("ShapeValues", inputs, {{"formula", formula}, {"shape", shape}, {"dtypes", dtypes}}));
     }
   }
   return results;

@@ -15,6 +15,18 @@ std::string identity_of(const Tensor& tensor) {
   return key.append(static_cast<const char*>(tensor.data()), tensor.bytes());
 }
 
+uint64_t mixed(uint64_t hash, uint64_t word) { return hash * 0x9E3779B97F4A7C15 + word; }
+
+uint64_t hash_of_data(const auto& item) { return std::hash<std::decay_t<decltype(item)>>()(item); }
+uint64_t hash_of_data(const Tensor& tensor) { return tensor.bytes(); }
+
+template <class T>
+uint64_t hash_of_data(const std::vector<T>& list) {
+  uint64_t hash = 0;
+  for (const T& item : list) hash = mixed(hash, hash_of_data(item));
+  return hash;
+}
+
 }  // namespace
 
 std::optional<Values> CommonValues::merge(Node& node) {
@@ -24,13 +36,17 @@ std::optional<Values> CommonValues::merge(Node& node) {
       Value* first = constants_.emplace(identity_of(input->constant()), input).first->second;
       if (first != input) node.set_input(index, first);
     }
-    hash = hash * 0x9E3779B97F4A7C15 + std::hash<const void*>()(node.input(index));
+    hash = mixed(hash, std::hash<const void*>()(node.input(index)));
   }
   if (!is_pure(node) || !node.subgraphs().empty()) return std::nullopt;
+  for (const Attribute& attribute : node.attributes) {
+    hash = mixed(hash, std::visit([](const auto& data) { return hash_of_data(data); }, attribute.data));
+  }
   for (auto [entry, end] = nodes_.equal_range(hash); entry != end; ++entry) {
     const Node& earlier = *entry->second;
-    if (&earlier.definition() == &node.definition() && earlier.inputs() == node.inputs() && earlier.engine == node.engine &&
-        earlier.outputs().size() == node.outputs().size() && earlier.attributes == node.attributes) {
+    if (&earlier.definition() == &node.definition() && earlier.inputs() == node.inputs() &&
+        earlier.engine == node.engine && earlier.outputs().size() == node.outputs().size() &&
+        earlier.attributes == node.attributes) {
       return earlier.outputs();
     }
   }

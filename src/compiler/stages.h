@@ -25,6 +25,8 @@ void simplify(Graph& graph);
 
 // The steps of `simplify`. Each returns what is to stand for the node's outputs, or nothing if it does not apply.
 std::optional<Values> fold_constants(Node& node);
+// Sets how many bytes folding may make in all. What would need more is left to the run.
+void grant_folding_credit(Graph& main);
 std::optional<Values> bypass_no_op(Node& node);
 // Inlines the branch of an If or Case whose choice is known.
 std::optional<Values> inline_decided_branch(Node& node);

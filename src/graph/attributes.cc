@@ -16,7 +16,8 @@ bool same_data(const Reals& a, const Reals& b) {
 }
 // Equal strings in different places count as different, which only forgoes a merge.
 bool same_data(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape() && (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
 template <class T>
@@ -60,7 +61,8 @@ Attributes::Attributes(std::initializer_list<Attribute> attributes) {
 }
 
 const Attribute* Attributes::find(std::string_view name) const {
-  const auto found = std::find_if(items_.begin(), items_.end(), [&](const Attribute& item) { return item.name == name; });
+  const auto found =
+      std::find_if(items_.begin(), items_.end(), [&](const Attribute& item) { return item.name == name; });
   return found != items_.end() ? &*found : nullptr;
 }
 
@@ -81,8 +83,11 @@ DType Attributes::dtype(std::string_view name) const {
 }
 
 void Attributes::set(Attribute attribute) {
+  constexpr size_t most_attributes = 256;
   erase(attribute.name);
-  const auto later = std::find_if(items_.begin(), items_.end(), [&](const Attribute& item) { return item.name > attribute.name; });
+  if (items_.size() == most_attributes) fail<LimitError>("a node has more than {} attributes", most_attributes);
+  const auto later =
+      std::find_if(items_.begin(), items_.end(), [&](const Attribute& item) { return item.name > attribute.name; });
   items_.insert(later, std::move(attribute));
 }
 

@@ -1,15 +1,25 @@
 // What all graphs of one model share.
 #pragma once
 
+#include <cstdint>
+#include <unordered_map>
+
 #include "shape/expression.h"
 #include "treadle/registry.h"
 
 namespace treadle {
 
+class Graph;
+
 struct GraphContext {
   // Keeps alive the definitions that nodes point to.
   Registry registry;
   DimTable dims = {};
+  // How often each subgraph has been inferred for the outermost control node in hand, and how deep that has gone.
+  std::unordered_map<const Graph*, int> inference_rounds = {};
+  int inference_depth = 0;
+  // What constant folding may still make: see `fold_constants`.
+  int64_t folding_credit = 0;
 };
 
 // How deep subgraphs may nest.

@@ -12,13 +12,9 @@ namespace treadle {
 
 Graph::Graph(std::shared_ptr<GraphContext> context) : context_(std::move(context)) {}
 
-// A subgraph that is dropped before its captures are made still reads values of the graph around it.
+// A subgraph that is dropped before its captures are made may still return values of the graph around it.
 Graph::~Graph() {
-  for (Node& node : nodes_) {
-    for (size_t index = node.inputs_.size(); index-- > 0;) {
-      if (node.input(index) != nullptr && node.input(index)->graph_ != this) node.set_input(index, nullptr);
-    }
-  }
+  if (!has_outer_outputs_ || owner_ != nullptr) return;
   for (Value* output : outputs_) --output->output_uses_;
 }
 
@@ -52,6 +48,7 @@ void Graph::erase_input(size_t index) {
 void Graph::add_output(Value* value) {
   if (value == nullptr) fail<ModelError>("output {} of a graph is absent", outputs_.size());
   outputs_.push_back(value);
+  has_outer_outputs_ = has_outer_outputs_ || value->graph_ != this;
   ++value->output_uses_;
 }
 
@@ -75,7 +72,8 @@ Value* Graph::add_constant(Tensor tensor, std::string name) {
 
 Value* Graph::add_stored_constant(Tensor stored, std::span<const int64_t> origin_shape, StorageFormat format) {
   if (!dtypes::tensors.contains(stored.dtype())) fail<ModelError>("a constant must be a tensor");
-  if (origin_shape.size() > max_rank) fail<ModelError>("a constant has rank {}; the limit is {}", origin_shape.size(), max_rank);
+  if (origin_shape.size() > max_rank)
+    fail<ModelError>("a constant has rank {}; the limit is {}", origin_shape.size(), max_rank);
   Value* value = own(constants_);
   value->type = {.dtype = stored.dtype(), .shape = Dims(origin_shape.begin(), origin_shape.end())};
   if (stored.size() <= most_symbolic_elements && format.is_plain()) {
@@ -105,7 +103,8 @@ Node& Graph::insert(const OpDefinition& definition, const Values& inputs, size_t
   node.graph_ = this;
   node.definition_ = &definition;
   for (size_t index = 0; index < inputs.size(); ++index) node.set_input(index, inputs[index]);
-  for (size_t index = 0; index < output_count; ++index) node.outputs_.emplace_back(own(node.owned_outputs_))->producer_ = &node;
+  for (size_t index = 0; index < output_count; ++index)
+    node.outputs_.emplace_back(own(node.owned_outputs_))->producer_ = &node;
   return node;
 }
 
@@ -123,12 +122,9 @@ void Graph::adopt(Node& node, Node* before) {
 
 void Graph::replace_uses(Value* from, Value* to) {
   if (from == to) return;
-  const std::vector<Node*> users = from->users_;
-  for (auto user = users.rbegin(); user != users.rend(); ++user) {
+  for (size_t use = from->users_.size(); use-- > 0;) {
     // A replacement may be computed from the value that it replaces.
-    if (*user == to->producer_) continue;
-    const Values& inputs = (*user)->inputs_;
-    (*user)->set_input(std::find(inputs.begin(), inputs.end(), from) - inputs.begin(), to);
+    if (from->users_[use] != to->producer_) from->users_[use]->set_input(from->user_inputs_[use], to);
   }
   for (size_t index = 0; index < outputs_.size() && from->is_graph_output(); ++index) {
     if (outputs_[index] == from) set_output(index, to);
@@ -140,7 +136,8 @@ bool Graph::remove_unused() {
   const size_t before = nodes_.size();
   for (auto after = nodes_.end(); after != nodes_.begin();) {
     Node& node = *std::prev(after);
-    if (std::any_of(node.outputs_.begin(), node.outputs_.end(), [](const Value* output) { return output->is_used(); }) ||
+    if (std::any_of(node.outputs_.begin(), node.outputs_.end(),
+                    [](const Value* output) { return output->is_used(); }) ||
         has_effects(node)) {
       --after;
     } else {
@@ -172,7 +169,8 @@ void Graph::sort() {
       if (source == nullptr || marks[source] == Mark::placed) continue;
       if (marks[source] == Mark::open) {
         nodes_.splice(nodes_.begin(), sorted);
-        throw ModelError(source->describe() + ":\n  it depends on its own output: the graph has a cycle", source->name());
+        throw ModelError(source->describe() + ":\n  it depends on its own output: the graph has a cycle",
+                         source->name());
       }
       stack.emplace_back(source, 0);
     }

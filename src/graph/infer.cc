@@ -9,6 +9,25 @@
 namespace treadle {
 namespace {
 
+// A deeper formula of a size is left to the run, so that no node's shape work grows with the length of the graph.
+constexpr int deepest_kept_formula = 256;
+// Each loop infers its body until its shapes settle, so the rounds multiply with nesting.
+constexpr int most_inference_rounds = 1024;
+
+// Marks the time in which a node's rule may infer its subgraphs.
+class InferenceScope {
+ public:
+  explicit InferenceScope(GraphContext& context) : context_(context) { ++context_.inference_depth; }
+  InferenceScope(const InferenceScope&) = delete;
+  InferenceScope& operator=(const InferenceScope&) = delete;
+  ~InferenceScope() {
+    if (--context_.inference_depth == 0 && !context_.inference_rounds.empty()) context_.inference_rounds.clear();
+  }
+
+ private:
+  GraphContext& context_;
+};
+
 void reset_outputs(Inference& op, Inference::State& state) {
   const OpDefinition& definition = state.node.definition();
   for (size_t index = 0; index < state.outputs.size(); ++index) {
@@ -21,8 +40,8 @@ void reset_outputs(Inference& op, Inference::State& state) {
 void check_output(const Inference& op, size_t index) {
   const Type& type = op.output(index);
   const DTypeSet allowed = op.node().definition().output_slot(index).dtypes;
-  op.require(size_of(type.dtype) > 0 && allowed.contains(type.dtype), "cannot give output {} the element type {}", index,
-             type.dtype);
+  op.require(size_of(type.dtype) > 0 && allowed.contains(type.dtype), "cannot give output {} the element type {}",
+             index, type.dtype);
   op.require(type.rank() <= max_rank, "output {} would have rank {}; the limit is {}", index, type.rank(), max_rank);
   for (const Dim dim : type.shape) {
     op.require(dim.range().max >= 0, "output {} would have the shape {}, with a negative dimension", index, type.shape);
@@ -40,7 +59,19 @@ void isolate_own_symbols(Inference& op, Type& type, const Findings& findings) {
   }
 }
 
+void cut_deep_formulas(Inference& op, Type& type) {
+  const auto is_deep = [](Dim dim) { return !dim.is_constant() && dim.expression()->depth > deepest_kept_formula; };
+  // Control nodes have no rule for a run, and ShapeValues has no kernel.
+  if (!op.node().subgraphs().empty() || reports_shapes(op.node()) || op.node().op() == "ShapeValues") return;
+  for (Dim& dim : type.shape) {
+    if (is_deep(dim))
+      dim = op.unknown_dim(dim.range().max < Interval::highest ? std::optional<Dim>(dim.range().max) : std::nullopt);
+  }
+  if (type.elements && std::any_of(type.elements->begin(), type.elements->end(), is_deep)) type.elements.reset();
+}
+
 void apply_rule(Node& node) {
+  const InferenceScope scope(*node.graph().context());
   check_signature(node);
   const OpDefinition& definition = node.definition();
   Findings& findings = node.findings();
@@ -61,6 +92,7 @@ void apply_rule(Node& node) {
   if (has_all_ranks || definition.accepts_unknown_rank) definition.infer(op);
   for (size_t index = 0; index < outputs.size(); ++index) {
     check_output(op, index);
+    cut_deep_formulas(op, *outputs[index]);
     isolate_own_symbols(op, *outputs[index], findings);
     has_all_ranks = has_all_ranks && outputs[index]->has_rank;
   }
@@ -93,6 +125,12 @@ bool infer_or_record_failure(Node& node) {
 }
 
 void infer_graph(Graph& graph) {
+  GraphContext& context = *graph.context();
+  if (context.inference_depth > 0 && ++context.inference_rounds[&graph] > most_inference_rounds) {
+    fail<LimitError>(
+        "the shapes in its loops have not settled after {} rounds; fewer loops that change shapes must nest",
+        most_inference_rounds);
+  }
   graph.failure = nullptr;
   for (Node& node : graph.nodes()) {
     if (!infer_or_record_failure(node)) return;
@@ -107,7 +145,8 @@ void infer_during_run(Inference::State& state) {
   Inference op(state);
   state.node.definition().infer(op);
   for (size_t index = 0; index < state.outputs.size(); ++index) {
-    op.require(state.outputs[index]->has_rank || reports_shapes(state.node), "its shape rule did not set output {}", index);
+    op.require(state.outputs[index]->has_rank || reports_shapes(state.node), "its shape rule did not set output {}",
+               index);
     check_output(op, index);
   }
 }

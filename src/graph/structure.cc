@@ -10,6 +10,14 @@
 namespace treadle {
 namespace {
 
+constexpr size_t most_operands = 32'768;
+
+void require_few_operands(const auto& holder, std::string_view what) {
+  if (std::max(holder.inputs().size(), holder.outputs().size()) > most_operands) {
+    fail<LimitError>("{} has more than {} inputs or outputs", what, most_operands);
+  }
+}
+
 bool has_trait_inside(const Node& node, bool OpDefinition::* trait) {
   if (node.definition().*trait) return true;
   for (const auto& subgraph : node.subgraphs()) {
@@ -21,14 +29,17 @@ bool has_trait_inside(const Node& node, bool OpDefinition::* trait) {
 }
 
 void check_nested_graph(const Graph& graph, int depth) {
-  if (depth > deepest_nesting) fail<ModelError>("subgraphs nest more than {} deep", deepest_nesting);
+  if (depth > deepest_nesting) fail<LimitError>("subgraphs nest more than {} deep", deepest_nesting);
+  require_few_operands(graph, "a graph");
   std::unordered_set<const Value*> defined(graph.inputs().begin(), graph.inputs().end());
   const auto is_visible = [&](const Value* value) {
     return value == nullptr || (&value->graph() == &graph && (value->is_constant() || defined.contains(value)));
   };
   for (const Node& node : graph.nodes()) {
+    require_few_operands(node, "a node");
     if (!std::all_of(node.inputs().begin(), node.inputs().end(), is_visible)) {
-      throw ModelError(node.describe() + ":\n  it reads a value that is not defined before it in its graph", node.name());
+      throw ModelError(node.describe() + ":\n  it reads a value that is not defined before it in its graph",
+                       node.name());
     }
     for (const auto& subgraph : node.subgraphs()) check_nested_graph(*subgraph, depth + 1);
     defined.insert(node.outputs().begin(), node.outputs().end());
@@ -58,7 +69,8 @@ void check_graph(const Graph& graph) { check_nested_graph(graph, 0); }
 
 Values copy_nodes(const Graph& source, Graph& target) {
   std::unordered_map<const Value*, Value*> copies{{nullptr, nullptr}};
-  for (size_t index = 0; index < source.inputs().size(); ++index) copies[source.inputs()[index]] = target.inputs().at(index);
+  for (size_t index = 0; index < source.inputs().size(); ++index)
+    copies[source.inputs()[index]] = target.inputs().at(index);
   const auto copies_of = [&](const Values& values) {
     Values result;
     for (const Value* value : values) {

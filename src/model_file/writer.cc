@@ -39,17 +39,32 @@ class ModelWriter {
     size_t offset;
   };
 
+  void require_room(size_t bytes) const {
+    if (buffer_.GetSize() + bytes > largest_structure) {
+      fail<LimitError>("the model's names, attributes and strings take more than {} bytes", largest_structure);
+    }
+  }
+
   template <class Items, class Write>
-  auto write_each(const Items& items, const Write& write_one) -> Offset<flatbuffers::Vector<decltype(write_one(*items.begin()))>> {
+  auto write_each(const Items& items, const Write& write_one)
+      -> Offset<flatbuffers::Vector<decltype(write_one(*items.begin()))>> {
     std::vector<decltype(write_one(*items.begin()))> offsets;
     offsets.reserve(items.size());
-    for (const auto& item : items) offsets.push_back(write_one(item));
+    for (const auto& item : items) {
+      offsets.push_back(write_one(item));
+      require_room(offsets.size() * sizeof(offsets[0]));
+    }
     return buffer_.CreateVector(offsets);
   }
 
-  Offset<flatbuffers::String> write_text(std::string_view text) { return buffer_.CreateString(text.data(), text.size()); }
+  Offset<flatbuffers::String> write_text(std::string_view text) {
+    require_room(text.size());
+    return buffer_.CreateString(text.data(), text.size());
+  }
 
-  Offset<flatbuffers::String> write_format(const StorageFormat& format) { return format.is_plain() ? 0 : write_text(format.name()); }
+  Offset<flatbuffers::String> write_format(const StorageFormat& format) {
+    return format.is_plain() ? 0 : write_text(format.name());
+  }
 
   Offset<flatbuffers::Vector<Offset<flatbuffers::String>>> write_texts(std::span<const std::string> texts) {
     return write_each(texts, [&](const std::string& text) { return write_text(text); });
@@ -67,11 +82,14 @@ class ModelWriter {
     return entry->second;
   }
 
-  Offset<stored::Tensor> write_tensor(const Tensor& tensor, const StorageFormat& format = {}, std::string_view name = {}) {
+  Offset<stored::Tensor> write_tensor(const Tensor& tensor, const StorageFormat& format = {},
+                                      std::string_view name = {}) {
     const bool has_strings = tensor.dtype() == DType::string;
     const auto shape = buffer_.CreateVector(tensor.shape().data(), tensor.shape().size());
     const auto format_name = write_format(format);
-    const auto strings = has_strings ? write_each(tensor.values<std::string_view>(), [&](std::string_view text) { return write_text(text); }) : 0;
+    const auto strings = has_strings ? write_each(tensor.values<std::string_view>(),
+                                                  [&](std::string_view text) { return write_text(text); })
+                                     : 0;
     const auto stored_name = write_text(name);
     return stored::CreateTensor(buffer_, static_cast<uint8_t>(tensor.dtype()), shape, format_name,
                                 has_strings ? 0 : place_weight(tensor, format), strings, stored_name);
@@ -83,13 +101,17 @@ class ModelWriter {
       const auto* list = std::get_if<std::vector<T>>(&attribute.data);
       return list != nullptr ? *list : std::span<const T>();
     };
-    const auto write_numbers = [&](auto numbers) { return numbers.empty() ? 0 : buffer_.CreateVector(numbers.data(), numbers.size()); };
+    const auto write_numbers = [&](auto numbers) {
+      require_room(numbers.size_bytes());
+      return numbers.empty() ? 0 : buffer_.CreateVector(numbers.data(), numbers.size());
+    };
     const auto name = write_text(attribute.name);
     const auto integers = write_numbers(as_list(static_cast<int64_t*>(nullptr)));
     const auto reals = write_numbers(as_list(static_cast<float*>(nullptr)));
     const auto texts = write_texts(as_list(static_cast<std::string*>(nullptr)));
     const auto tensor = attribute.kind() == AttributeKind::tensor ? write_tensor(std::get<Tensor>(attribute.data)) : 0;
-    return stored::CreateAttribute(buffer_, name, static_cast<uint8_t>(attribute.kind()), integers, reals, texts, tensor);
+    return stored::CreateAttribute(buffer_, name, static_cast<uint8_t>(attribute.kind()), integers, reals, texts,
+                                   tensor);
   }
 
   Offset<stored::Node> write_node(const Node& node, const std::vector<int32_t>& input_numbers) {
@@ -105,8 +127,10 @@ class ModelWriter {
       const auto format = write_format(output->format);
       return stored::CreateOutput(buffer_, name, format);
     });
-    const auto attributes = write_each(node.attributes, [&](const Attribute& attribute) { return write_attribute(attribute); });
-    const auto subgraphs = write_each(node.subgraphs(), [&](const std::unique_ptr<Graph>& graph) { return write_graph(*graph); });
+    const auto attributes =
+        write_each(node.attributes, [&](const Attribute& attribute) { return write_attribute(attribute); });
+    const auto subgraphs =
+        write_each(node.subgraphs(), [&](const std::unique_ptr<Graph>& graph) { return write_graph(*graph); });
     return stored::CreateNode(buffer_, op, engine, origins, refusals, inputs, outputs, attributes, subgraphs);
   }
 
@@ -128,7 +152,8 @@ class ModelWriter {
     for (const Node& node : graph.nodes()) note_constants(node.inputs());
     note_constants(graph.outputs());
     const auto names = write_each(graph.inputs(), [&](const Value* input) { return write_text(input->name); });
-    const auto tensors = write_each(constants, [&](const Value* value) { return write_tensor(value->constant(), value->format, value->name); });
+    const auto tensors = write_each(
+        constants, [&](const Value* value) { return write_tensor(value->constant(), value->format, value->name); });
     const auto nodes = write_each(graph.nodes(), [&](const Node& node) {
       for (const Value* output : node.outputs()) number(output);
       return write_node(node, numbers_of(node.inputs()));
@@ -148,7 +173,8 @@ class ModelWriter {
     };
     const auto shape = info.shape ? write_each(*info.shape, write_dimension) : 0;
     const auto fallback = port.fallback ? write_tensor(port.fallback) : 0;
-    return stored::CreatePort(buffer_, name, static_cast<uint8_t>(info.dtype), static_cast<uint8_t>(info.kind), shape, fallback);
+    return stored::CreatePort(buffer_, name, static_cast<uint8_t>(info.dtype), static_cast<uint8_t>(info.kind), shape,
+                              fallback);
   }
 
   SharedBytes assemble() const {
@@ -161,17 +187,20 @@ class ModelWriter {
     const std::shared_ptr<std::byte> file = allocate_bytes(total);
     std::byte* weights = file.get() + header.weights_offset;
     std::fill(std::copy(structure.begin(), structure.end(), file.get() + sizeof(FileHeader)), weights, std::byte{0});
-    Threads(weights_bytes_ > threaded_bytes ? Threads::available() : 1).run(static_cast<int64_t>(weights_.size()), [&](int64_t index, int) {
-      const Weight& weight = weights_[index];
-      const size_t bytes = storage_bytes(weight.plain.dtype(), weight.plain.shape(), weight.format);
-      weight.format.pack(weight.plain, weights + weight.offset);
-      std::memset(weights + weight.offset + bytes, 0, aligned_size(bytes) - bytes);
-    });
+    Threads(weights_bytes_ > threaded_bytes ? Threads::available() : 1)
+        .run(static_cast<int64_t>(weights_.size()), [&](int64_t index, int) {
+          const Weight& weight = weights_[index];
+          const size_t bytes = storage_bytes(weight.plain.dtype(), weight.plain.shape(), weight.format);
+          weight.format.pack(weight.plain, weights + weight.offset);
+          std::memset(weights + weight.offset + bytes, 0, aligned_size(bytes) - bytes);
+        });
     header.weights_checksum = checksum_of({weights, weights_bytes_});
     std::memcpy(file.get(), &header, sizeof(header));
     return {{file.get(), total}, file};
   }
 
+  // FlatBuffers' offsets reach 2 GiB, and its builder does not check them.
+  static constexpr size_t largest_structure = 2'000'000'000;
   static constexpr size_t threaded_bytes = size_t{16} << 20;
 
   flatbuffers::FlatBufferBuilder buffer_;
@@ -182,6 +211,8 @@ class ModelWriter {
 
 }  // namespace
 
-SharedBytes write_model(const ModelGraph& model, std::span<const std::string> engines) { return ModelWriter().write(model, engines); }
+SharedBytes write_model(const ModelGraph& model, std::span<const std::string> engines) {
+  return ModelWriter().write(model, engines);
+}
 
 }  // namespace treadle

@@ -7,6 +7,9 @@
 namespace treadle {
 namespace {
 
+// Parts of parts get their addresses by recursion.
+constexpr int deepest_part = 64;
+
 Buffer& buffer_of(Plan& plan, Operand operand) { return plan.buffers[root_of(plan, operand.buffer)]; }
 
 bool is_early_size(Dim size) { return size.is_constant() || !size.expression()->is_late; }
@@ -21,8 +24,8 @@ bool may_overwrite(const Plan& plan, const Step& step, Index buffer) {
   for (size_t index = 0; index < task.inputs.size(); ++index) {
     if (root_of(plan, task.inputs[index].buffer) != buffer) continue;
     const Value& input = *step.node->input(index);
-    if (!step.task.kernel->may_overwrite(index) || !input.type.same_shape(output.type) || input.format != output.format ||
-        size_of(input.type.dtype) != size_of(output.type.dtype)) {
+    if (!step.task.kernel->may_overwrite(index) || !input.type.same_shape(output.type) ||
+        input.format != output.format || size_of(input.type.dtype) != size_of(output.type.dtype)) {
       return false;
     }
     is_read = true;
@@ -38,8 +41,8 @@ void work_in_place(Plan& plan) {
     if (task.outputs.empty() || buffer_of(plan, task.outputs[0]).first != position) continue;
     for (const Operand input : task.inputs) {
       const Index candidate = root_of(plan, input.buffer);
-      if (candidate != none && plan.buffers[candidate].kind == Buffer::Kind::temporary && plan.buffers[candidate].last == position &&
-          may_overwrite(plan, step, candidate)) {
+      if (candidate != none && plan.buffers[candidate].kind == Buffer::Kind::temporary &&
+          plan.buffers[candidate].last == position && may_overwrite(plan, step, candidate)) {
         merge_buffers(plan, task.outputs[0].buffer, candidate);
         break;
       }
@@ -52,7 +55,8 @@ Index last_read_in_body(const Plan& plan, Index loop, Index home) {
   Index last = none;
   for (Index position = plan.constructs[loop].pivot; position <= plan.constructs[loop].next; ++position) {
     for_each_access(plan, plan.steps[position], [&](const Access& access) {
-      if (access.buffer == home && !access.writes) last = std::max(last, kept_until(plan, plan.buffers[home], position, loop));
+      if (access.buffer == home && !access.writes)
+        last = std::max(last, kept_until(plan, plan.buffers[home], position, loop));
     });
   }
   return last;
@@ -66,7 +70,9 @@ void update_carried_in_place(Plan& plan) {
     for (const Move& move : plan.steps[loop.next].moves) {
       const Index home = root_of(plan, move.to.buffer);
       const Buffer& result = buffer_of(plan, move.from);
-      if (result.kind != Buffer::Kind::temporary || result.first <= loop.pivot || result.space != plan.buffers[home].space) continue;
+      if (result.kind != Buffer::Kind::temporary || result.first <= loop.pivot ||
+          result.space != plan.buffers[home].space)
+        continue;
       const Index last_read = last_read_in_body(plan, index, home);
       const Step& maker = plan.steps[result.first];
       if (last_read < result.first || (last_read == result.first && may_overwrite(plan, maker, home) &&
@@ -79,15 +85,17 @@ void update_carried_in_place(Plan& plan) {
 
 bool has_only_size(const Buffer& buffer, const Value& value) {
   const std::optional<Dim> bytes = storage_bytes(value);
-  return buffer.kind == Buffer::Kind::temporary && buffer.unsized == nullptr && bytes && is_early_size(*bytes) && buffer.sizes == Dims{*bytes};
+  return buffer.kind == Buffer::Kind::temporary && buffer.unsized == nullptr && bytes && is_early_size(*bytes) &&
+         buffer.sizes == Dims{*bytes};
 }
 
 void write_into_outputs(Plan& plan) {
   for (const Operand output : plan.outputs) {
     const Value& value = *plan.shapes[output.shape].value;
     // A string output needs its bytes copied too.
-    if (has_only_size(buffer_of(plan, output), value) && std::all_of(value.type.shape.begin(), value.type.shape.end(), is_early_size) &&
-        output.dtype != DType::string && output.dtype != DType::container) {
+    if (has_only_size(buffer_of(plan, output), value) &&
+        std::all_of(value.type.shape.begin(), value.type.shape.end(), is_early_size) && output.dtype != DType::string &&
+        output.dtype != DType::container) {
       buffer_of(plan, output).kind = Buffer::Kind::output;
     }
   }
@@ -104,23 +112,28 @@ bool concatenates_whole_inputs(const Node& node) {
 // Returns the steps that have nothing left to copy.
 std::vector<Index> write_into_concats(Plan& plan) {
   std::vector<Index> spared;
+  std::vector<int> depths(plan.buffers.size());
   for (Index position = 0; position < plan.steps.size(); ++position) {
     const Step& step = plan.steps[position];
-    if (step.kind != Step::Kind::launch || step.node->outputs().size() != 1 || !concatenates_whole_inputs(*step.node)) continue;
+    if (step.kind != Step::Kind::launch || step.node->outputs().size() != 1 || !concatenates_whole_inputs(*step.node))
+      continue;
     const ShapeTask& task = plan.tasks[step.end_task - 1];
     const Index whole = root_of(plan, task.outputs[0].buffer);
     std::vector<Index> parts;
     for (size_t index = 0; index < task.inputs.size(); ++index) {
       const Index part = root_of(plan, task.inputs[index].buffer);
-      if (part == none || !has_only_size(plan.buffers[part], *step.node->input(index)) || plan.buffers[part].last != position ||
+      if (part == none || !has_only_size(plan.buffers[part], *step.node->input(index)) ||
+          plan.buffers[part].last != position || depths[part] == deepest_part ||
           std::count(parts.begin(), parts.end(), part) > 0) {
         break;
       }
       parts.push_back(part);
     }
     Buffer& target = plan.buffers[whole];
-    // The parts' sizes add up only once the Concat's checks have passed, which in the main graph is before the first step.
-    if (parts.size() != task.inputs.size() || target.first != position || step.construct != none || task.runs_rule || !task.program.empty() ||
+    // The parts' sizes add up only once the Concat's checks have passed, which in the main graph is before the first
+    // step.
+    if (parts.size() != task.inputs.size() || target.first != position || step.construct != none || task.runs_rule ||
+        !task.program.empty() ||
         (target.kind != Buffer::Kind::output && !has_only_size(target, *step.node->output()))) {
       continue;
     }
@@ -129,6 +142,7 @@ std::vector<Index> write_into_concats(Plan& plan) {
       Buffer& part = plan.buffers[index];
       part.kind = Buffer::Kind::part;
       part.parent = whole;
+      depths[whole] = std::max(depths[whole], depths[index] + 1);
       part.offset = offset;
       offset = offset + part.sizes[0];
       target.first = std::min(target.first, part.first);
@@ -142,7 +156,8 @@ std::vector<Index> write_into_concats(Plan& plan) {
 void resolve_merged_buffers(Plan& plan) {
   const auto resolve = [&](Operand& operand) { operand.buffer = root_of(plan, operand.buffer); };
   for (ShapeTask& task : plan.tasks) {
-    for (std::vector<Operand>* operands : {&task.inputs, &task.outputs, &task.watched}) std::for_each(operands->begin(), operands->end(), resolve);
+    for (std::vector<Operand>* operands : {&task.inputs, &task.outputs, &task.watched})
+      std::for_each(operands->begin(), operands->end(), resolve);
   }
   for (Construct& construct : plan.constructs) {
     resolve(construct.trip_count);
@@ -156,7 +171,8 @@ void resolve_merged_buffers(Plan& plan) {
     }
     if (step.kind != Step::Kind::next) continue;
     std::erase_if(step.moves, [&](const Move& move) {
-      return move.from.buffer == move.to.buffer && plan.shapes[move.from.shape].value->type.same_shape(plan.shapes[move.to.shape].value->type);
+      return move.from.buffer == move.to.buffer &&
+             plan.shapes[move.from.shape].value->type.same_shape(plan.shapes[move.to.shape].value->type);
     });
   }
   std::for_each(plan.outputs.begin(), plan.outputs.end(), resolve);

@@ -20,8 +20,9 @@ double coarse_seconds() {
 }
 
 std::string_view step_name(Step::Kind kind) {
-  constexpr std::array<std::string_view, 13> names = {"launch", "shapes", "copy", "fail", "condition", "switch", "pivot",
-                                                      "done", "join", "enter", "append", "next", "exit"};
+  constexpr std::array<std::string_view, 13> names = {"launch", "shapes", "copy", "fail", "condition",
+                                                      "switch", "pivot",  "done", "join", "enter",
+                                                      "append", "next",   "exit"};
   return names[static_cast<size_t>(kind)];
 }
 
@@ -47,7 +48,7 @@ class Executor::Turn {
 Executor::StepState::StepState(Executor& executor, const Step& step, int threads)
     : kernel(step.task.kernel.get()), kind(step.kind), executor_(&executor), step_(&step) {
   args_ = executor.memory_.args(step.args);
-  threads_ = Threads(threads);
+  threads_ = Threads(threads, this);
   is_always_dirty = !step.awaited_streams.empty() || !step.awaited_events.empty();
   for (Index task = step.first_task; task < step.end_task; ++task) {
     is_always_dirty = is_always_dirty || !executor.plan_.tasks[task].watched.empty();
@@ -70,7 +71,9 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
   Shape shape;
   for (Index slot = 0; slot < shapes_.size(); ++slot) {
     const Value& value = *plan_.shapes[slot].value;
-    if (value.producer() != nullptr || !value.type.is_static() || (value.graph().owner() == nullptr && !value.is_constant())) continue;
+    if (value.producer() != nullptr || !value.type.is_static() ||
+        (value.graph().owner() == nullptr && !value.is_constant()))
+      continue;
     evaluate_shape(value.type, nullptr, shape);
     set_shape({slot, none, value.type.dtype}, shape);
   }
@@ -83,7 +86,8 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
       return shares_buffer(earlier) && direct_outputs_[&earlier - plan_.outputs.data()].has_value();
     });
     direct_outputs_.emplace_back();
-    if (plan_.buffers[output->buffer].kind == Buffer::Kind::output && is_early && !is_claimed) direct_outputs_.back().emplace();
+    if (plan_.buffers[output->buffer].kind == Buffer::Kind::output && is_early && !is_claimed)
+      direct_outputs_.back().emplace();
   }
 }
 
@@ -113,19 +117,26 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
     }
     position_ = none;
     hand_over_outputs(outputs);
-  } catch (const Cancelled&) {
+  } catch (...) {
     streams_.drain();
+    // A failed allocation may have taken a workspace from steps that count as ready.
+    forget_shapes();
+    rethrow_explained();
+  }
+}
+
+void Executor::rethrow_explained() const {
+  try {
+    throw;
+  } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
-    streams_.drain();
     if (position_ == none && busy_node_ == nullptr) throw;
     fail_in_step(error, position_);
   } catch (const std::bad_alloc&) {
-    streams_.drain();
     fail<LimitError>("out of memory");
-  } catch (...) {
-    streams_.drain();
-    throw;
+  } catch (const std::length_error&) {
+    fail<LimitError>("out of memory");
   }
 }
 
@@ -153,7 +164,8 @@ void Executor::run_steps() {
     }
     if constexpr (IsObserved) {
       const Index construct = plan_.steps[position_].construct;
-      if (state.kind >= Step::Kind::condition && state.kind <= Step::Kind::pivot) event.choice = constructs_[construct].choice;
+      if (state.kind >= Step::Kind::condition && state.kind <= Step::Kind::pivot)
+        event.choice = constructs_[construct].choice;
       if (state.kind == Step::Kind::next) event.choice = constructs_[construct].iteration;
       options_->observer->after(event);
     }
@@ -179,7 +191,8 @@ void Executor::check_interruption() {
   if (activity_.load(std::memory_order_relaxed) == Activity::cancelled) fail<Cancelled>("the run was cancelled");
   if (!options_->timeout && !options_->poll) return;
   const double now = coarse_seconds();
-  if (options_->timeout && now >= deadline_) fail<Cancelled>("the run was stopped at its timeout of {} s", *options_->timeout);
+  if (options_->timeout && now >= deadline_)
+    fail<Cancelled>("the run was stopped at its timeout of {} s", *options_->timeout);
   if (!options_->poll || now < next_poll_) return;
   // The first look only starts the interval, so that short runs never poll.
   if (std::exchange(next_poll_, now + poll_interval) != 0) options_->poll();

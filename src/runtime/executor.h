@@ -94,6 +94,7 @@ class Executor {
   void launch(Index position);
   void check_interruption();
   void forget_shapes();
+  [[noreturn]] void rethrow_explained() const;
   [[noreturn]] void fail_in_step(const Error& error, Index position) const;
 
   // boundary.cc

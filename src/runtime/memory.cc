@@ -39,7 +39,8 @@ void SessionMemory::bind(Index buffer, void* address, size_t capacity) {
   place.capacity = capacity;
   if (place.address != address) {
     place.address = static_cast<std::byte*>(address);
-    for (const uint32_t site : plan_.buffers[buffer].sites) std::memcpy(args(site), static_cast<const void*>(&address), sizeof(address));
+    for (const uint32_t site : plan_.buffers[buffer].sites)
+      std::memcpy(args(site), static_cast<const void*>(&address), sizeof(address));
   }
   for (const Index part : plan_.buffers[buffer].parts) {
     const size_t offset = std::min(places_[part].offset, capacity);
@@ -49,15 +50,17 @@ void SessionMemory::bind(Index buffer, void* address, size_t capacity) {
 
 SessionMemory::Allocation SessionMemory::allocate(Index space, size_t bytes) {
   if (!fits(bytes)) {
-    fail<LimitError>("this run needs {} bytes or more, above the memory_limit of {}; raise the limit or use smaller inputs", used() + bytes,
-                     limit_.value_or(0));
+    fail<LimitError>(
+        "this run needs {} bytes or more, above the memory_limit of {}; raise the limit or use smaller inputs",
+        used() + bytes, limit_.value_or(0));
   }
   Allocation allocation{nullptr, bytes};
   if (space == host) {
     allocation.memory = allocate_bytes(bytes);
   } else {
     Device* device = plan_.devices[space].get();
-    allocation.memory = {static_cast<std::byte*>(device->allocate(bytes)), [device](std::byte* memory) { device->release(memory); }};
+    allocation.memory = {static_cast<std::byte*>(device->allocate(bytes)),
+                         [device](std::byte* memory) { device->release(memory); }};
   }
   used_.fetch_add(bytes, std::memory_order_relaxed);
   return allocation;
@@ -69,13 +72,15 @@ void SessionMemory::free(Allocation& allocation) {
 }
 
 bool SessionMemory::lay_out(std::span<const int64_t> values) {
-  for (const Index part : parts_) places_[part].offset = static_cast<size_t>(value_of(plan_.buffers[part].offset, values));
+  for (const Index part : parts_)
+    places_[part].offset = static_cast<size_t>(value_of(plan_.buffers[part].offset, values));
   std::fill(needed_.begin(), needed_.end(), 0);
   for (const Index index : plan_.arena_order) {
     const Buffer& buffer = plan_.buffers[index];
     Place& place = places_[index];
     place.offset = 0;
-    for (const Index lower : buffer.beneath) place.offset = std::max(place.offset, places_[lower].offset + places_[lower].capacity);
+    for (const Index lower : buffer.beneath)
+      place.offset = std::max(place.offset, places_[lower].offset + places_[lower].capacity);
     place.capacity = buffer_bytes(buffer, values);
     needed_[buffer.space] = std::max(needed_[buffer.space], place.offset + place.capacity);
   }
@@ -91,11 +96,25 @@ bool SessionMemory::lay_out(std::span<const int64_t> values) {
   for (const Index index : plan_.arena_order) {
     bind(index, arenas_[plan_.buffers[index].space].memory.get() + places_[index].offset, places_[index].capacity);
   }
+  if (separates_buffers) separate(values);
   return true;
 }
 
+void SessionMemory::separate(std::span<const int64_t> values) {
+  separate_.clear();
+  for (const Index index : plan_.arena_order) {
+    const Buffer& buffer = plan_.buffers[index];
+    if (buffer.space != host) continue;
+    int64_t bytes = 0;
+    for (const Dim size : buffer.sizes) bytes = std::max(bytes, value_of(size, values));
+    const size_t capacity = std::min<size_t>(bytes, places_[index].capacity);
+    bind(index, separate_.emplace_back(allocate_bytes(capacity)).get(), places_[index].capacity);
+  }
+}
+
 void SessionMemory::bind_block(Index block) {
-  for (const Index buffer : plan_.blocks[block].buffers) bind(buffer, blocks_[block].memory.get(), blocks_[block].bytes);
+  for (const Index buffer : plan_.blocks[block].buffers)
+    bind(buffer, blocks_[block].memory.get(), blocks_[block].bytes);
 }
 
 void SessionMemory::grow(Index buffer, size_t bytes, size_t kept) {
@@ -106,7 +125,8 @@ void SessionMemory::grow(Index buffer, size_t bytes, size_t kept) {
   streams_.synchronize_all();
   // What grows a little at a time gets room to spare, as far as its bound and the limit allow.
   bytes = aligned_size(bytes);
-  const size_t spare = std::min(aligned_size(current.bytes + current.bytes / 2), aligned_size(static_cast<size_t>(block.bound)));
+  const size_t spare =
+      std::min(aligned_size(current.bytes + current.bytes / 2), aligned_size(static_cast<size_t>(block.bound)));
   if (!block.is_workspace && spare > bytes && fits(spare)) bytes = spare;
   if (kept == 0) {
     free(current);
@@ -128,12 +148,14 @@ void SessionMemory::release() {
 }
 
 size_t SessionMemory::arena_bytes() const {
-  return std::accumulate(arenas_.begin(), arenas_.end(), size_t{0}, [](size_t sum, const Allocation& arena) { return sum + arena.bytes; });
+  return std::accumulate(arenas_.begin(), arenas_.end(), size_t{0},
+                         [](size_t sum, const Allocation& arena) { return sum + arena.bytes; });
 }
 
 size_t SessionMemory::workspace_bytes() const {
   size_t total = 0;
-  for (size_t block = 0; block < blocks_.size(); ++block) total += plan_.blocks[block].is_workspace ? blocks_[block].bytes : 0;
+  for (size_t block = 0; block < blocks_.size(); ++block)
+    total += plan_.blocks[block].is_workspace ? blocks_[block].bytes : 0;
   return total;
 }
 

@@ -41,8 +41,8 @@ class SessionMemory {
 
   // Gives a buffer, and its parts, an address.
   void bind(Index buffer, void* address, size_t capacity);
-  // Works out the arenas' offsets from the values of the early expressions. Says false, with nothing laid out, if it had
-  // to give back the blocks to stay within the limit.
+  // Works out the arenas' offsets from the values of the early expressions. Says false, with nothing laid out, if it
+  // had to give back the blocks to stay within the limit.
   bool lay_out(std::span<const int64_t> values);
   // Makes room in a buffer, keeping its first `kept` bytes. Only a pooled one can grow.
   void reserve(Index buffer, size_t bytes, size_t kept = 0) {
@@ -74,6 +74,8 @@ class SessionMemory {
   void free(Allocation& allocation);
   void grow(Index buffer, size_t bytes, size_t kept);
   void bind_block(Index block);
+  // Moves each of the host arena's buffers to an allocation of its own, so that a sanitizer sees an overrun.
+  void separate(std::span<const int64_t> values);
 
   const Plan& plan_;
   const SessionStreams& streams_;
@@ -87,6 +89,7 @@ class SessionMemory {
   std::vector<Allocation> arenas_;
   std::vector<size_t> needed_;
   std::vector<Allocation> blocks_;
+  std::vector<std::shared_ptr<std::byte>> separate_;
 };
 
 }  // namespace treadle

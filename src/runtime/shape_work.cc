@@ -13,7 +13,8 @@ namespace {
 
 // A larger watched value counts as changed in every run, which costs less than comparing and keeping it.
 constexpr size_t most_watched_bytes = 4096;
-// A run-time rule cannot tell which outputs the kernel will size, so each gets room for its bound if that is below this.
+// A run-time rule cannot tell which outputs the kernel will size, so each gets room for its bound if that is below
+// this.
 constexpr size_t largest_offered_bound = size_t{64} << 20;
 
 }  // namespace
@@ -21,10 +22,13 @@ constexpr size_t largest_offered_bound = size_t{64} << 20;
 // A task's operands while their shapes are being settled.
 class Executor::StepTiling final : public Tiling {
  public:
-  StepTiling(Executor& executor, Index task) : executor_(executor), task_(task), position_(executor.plan_.tasks[task].step) {}
+  StepTiling(Executor& executor, Index task)
+      : executor_(executor), task_(task), position_(executor.plan_.tasks[task].step) {}
 
   const Node& node() const override { return *task().node; }
-  TensorView input(size_t index) const override { return index < task().inputs.size() ? executor_.view_of(task().inputs[index]) : TensorView(); }
+  TensorView input(size_t index) const override {
+    return index < task().inputs.size() ? executor_.view_of(task().inputs[index]) : TensorView();
+  }
   TensorView output(size_t index) const override {
     if (index >= task().outputs.size()) return {};
     if (task().reports) return {task().outputs[index].dtype, executor_.tasks_[task_].bounds[index], nullptr};
@@ -83,13 +87,16 @@ void Executor::set_shape(Operand operand, std::span<const int64_t> shape, const 
         conforms = !owner->subgraphs().empty() || value_of(dims[axis], values_) == shape[axis];
       }
     }
-    if (!conforms) fail<KernelError>("a result has the shape {}, which its type {} or that type's bound rules out", to_string(shape), to_string(value.type));
+    if (!conforms)
+      fail<KernelError>("a result has the shape {}, which its type {} or that type's bound rules out", to_string(shape),
+                        to_string(value.type));
   }
   ShapeState& state = shapes_[operand.shape];
   if (state.is_set && std::equal(shape.begin(), shape.end(), state.shape.begin(), state.shape.end())) return;
   if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
     fail<InputError>("a result would have the shape {}, with a negative dimension", to_string(shape));
   }
+  state.is_set = false;
   state.bytes = storage_bytes(operand.dtype, shape, value.format);
   state.shape.assign(shape.begin(), shape.end());
   state.is_set = true;
@@ -189,10 +196,12 @@ void Executor::run_task(Index index) {
     Shape& shape = task.reports ? state.bounds[position] : settled;
     evaluate_shape(task.runs_rule ? state.types[task.inputs.size() + position] : value.type, &node, shape);
     if (task.reports) {
-      const bool is_open = std::any_of(value.type.shape.begin(), value.type.shape.end(), [&](Dim dim) { return node.findings().owns(dim); });
+      const bool is_open = std::any_of(value.type.shape.begin(), value.type.shape.end(),
+                                       [&](Dim dim) { return node.findings().owns(dim); });
       const Dims dims(shape.begin(), shape.end());
       const Dim bound = product(value.format.storage_dims(dims)) * size_of(output.dtype);
-      if (task.runs_rule ? bound.value() <= largest_offered_bound : !is_open) memory_.reserve(output.buffer, storage_bytes(output.dtype, shape, value.format));
+      if (task.runs_rule ? bound.value() <= largest_offered_bound : !is_open)
+        memory_.reserve(output.buffer, storage_bytes(output.dtype, shape, value.format));
       continue;
     }
     set_shape(output, shape, task.runs_rule ? &node : nullptr);
@@ -225,7 +234,8 @@ void Executor::tile(Index position) {
   const ShapeTask& task = plan_.tasks[step.end_task - 1];
   StepState& state = steps_[position];
   state.is_empty = !task.reports && !step.node->definition().has_effects &&
-                   std::all_of(task.outputs.begin(), task.outputs.end(), [&](Operand output) { return shapes_[output.shape].bytes == 0; });
+                   std::all_of(task.outputs.begin(), task.outputs.end(),
+                               [&](Operand output) { return shapes_[output.shape].bytes == 0; });
   state.is_plain_launch = !state.is_empty && !task.reports && step.event == none;
   StepTiling tiling(*this, step.end_task - 1);
   if (!state.is_empty) state.kernel->tile(tiling);
@@ -251,17 +261,22 @@ TensorView Executor::StepState::resize_output(size_t index, std::span<const int6
   if (index >= task.outputs.size()) return {};
   if (!task.reports) {
     if (Shape(shape) == Shape(output(index).shape)) return output(index);
-    fail<KernelError>("its kernel gives output {} the shape {}, but its shape rule {}", index, to_string(shape), to_string(output(index).shape));
+    fail<KernelError>("its kernel gives output {} the shape {}, but its shape rule {}", index, to_string(shape),
+                      to_string(output(index).shape));
   }
   TaskState& state = executor_->tasks_[step_->end_task - 1];
   const Value& value = *node().output(index);
   const Shape& bound = state.bounds[index];
-  const bool has_rule_bound = task.runs_rule && node().definition().shape_class == ShapeClass::bounded && value.type.dtype != DType::container;
+  const bool has_rule_bound =
+      task.runs_rule && node().definition().shape_class == ShapeClass::bounded && value.type.dtype != DType::container;
   for (size_t axis = 0; axis < std::min(shape.size(), bound.size()); ++axis) {
     const Dim dim = value.type.has_rank ? value.type.shape[axis] : Dim();
-    const bool is_bounded = value.type.has_rank ? !node().findings().owns(dim) || dim.expression()->symbol->at_most.has_value() : has_rule_bound;
+    const bool is_bounded = value.type.has_rank
+                                ? !node().findings().owns(dim) || dim.expression()->symbol->at_most.has_value()
+                                : has_rule_bound;
     if (is_bounded && shape[axis] > bound[axis]) {
-      fail<KernelError>("its kernel reports the shape {} for output {}, above the max {}", to_string(shape), index, to_string(bound));
+      fail<KernelError>("its kernel reports the shape {} for output {}, above the max {}", to_string(shape), index,
+                        to_string(bound));
     }
   }
   if (shape.size() > max_rank) fail<KernelError>("its kernel reports rank {}; the limit is {}", shape.size(), max_rank);

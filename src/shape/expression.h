@@ -48,6 +48,8 @@ class Expression {
   uint32_t id = 0;
   // The largest id among its symbols.
   uint32_t newest_symbol = 0;
+  // The longest chain of parts down to a symbol.
+  uint16_t depth = 0;
   bool is_late = false;
   Interval range = {};
 
@@ -67,7 +69,8 @@ class DimTable {
  public:
   // A range of one value gives that constant.
   Dim new_symbol(Symbol symbol, Interval range);
-  // The one copy of an expression whose kind and parts are set; a constant if its range holds one value.
+  // The one copy of an expression whose kind and parts are set; a constant if its range holds one value. Throws
+  // `LimitError` if it is too deep, or the table too large.
   Dim intern(Expression expression);
   size_t size() const { return expressions_.size(); }
 
@@ -75,6 +78,8 @@ class DimTable {
   Expression& add(Expression expression);
 
   std::deque<Expression> expressions_;
+  // The terms and operands of all of them.
+  size_t parts_ = 0;
   std::deque<Symbol> symbols_;
   std::unordered_multimap<uint64_t, const Expression*> by_hash_;
 };

@@ -8,10 +8,15 @@ namespace {
 
 using Kind = Expression::Kind;
 
+// A larger set of broadcast sizes nests, which proves less but stays small.
+constexpr size_t most_broadcast_operands = 16;
+
 bool has_kind(Dim dim, Kind kind) { return !dim.is_constant() && dim.expression()->kind == kind; }
 
 // Expressions by id, then the constant.
-bool sorts_before(Dim a, Dim b) { return !a.is_constant() && (b.is_constant() || a.expression()->id < b.expression()->id); }
+bool sorts_before(Dim a, Dim b) {
+  return !a.is_constant() && (b.is_constant() || a.expression()->id < b.expression()->id);
+}
 
 Dim choice_atom(Kind kind, InlineVector<Dim, 2> operands) {
   std::sort(operands.begin(), operands.end(), sorts_before);
@@ -33,17 +38,20 @@ bool prove_at_most(Dim a, Dim b, int effort) {
     const auto& parts = left->operands;
     if (left->kind == Kind::symbol && left->symbol->at_most && is_below_b(*left->symbol->at_most)) return true;
     if (left->kind == Kind::min && std::any_of(parts.begin(), parts.end(), is_below_b)) return true;
-    if ((left->kind == Kind::max || left->kind == Kind::broadcast) && std::all_of(parts.begin(), parts.end(), is_below_b)) {
+    if ((left->kind == Kind::max || left->kind == Kind::broadcast) &&
+        std::all_of(parts.begin(), parts.end(), is_below_b)) {
       return true;
     }
-    if (left->kind == Kind::floor_div && parts[0].range().min >= 0 && parts[1].range().min >= 0 && is_below_b(parts[0])) {
+    if (left->kind == Kind::floor_div && parts[0].range().min >= 0 && parts[1].range().min >= 0 &&
+        is_below_b(parts[0])) {
       return true;
     }
   }
   if (b.is_constant()) return false;
   const auto& parts = b.expression()->operands;
   if (has_kind(b, Kind::max)) return std::any_of(parts.begin(), parts.end(), is_above_a);
-  return (has_kind(b, Kind::min) || has_kind(b, Kind::broadcast)) && std::all_of(parts.begin(), parts.end(), is_above_a);
+  return (has_kind(b, Kind::min) || has_kind(b, Kind::broadcast)) &&
+         std::all_of(parts.begin(), parts.end(), is_above_a);
 }
 
 }  // namespace
@@ -76,9 +84,11 @@ Dim broadcast(Dim a, Dim b) {
   // As a set of operands, so that broadcasting with the same size again changes nothing.
   InlineVector<Dim, 2> operands;
   for (const Dim& dim : {a, b}) {
-    operands.append(has_kind(dim, Kind::broadcast) ? std::span<const Dim>(dim.expression()->operands) : std::span(&dim, 1));
+    operands.append(has_kind(dim, Kind::broadcast) ? std::span<const Dim>(dim.expression()->operands)
+                                                   : std::span(&dim, 1));
   }
-  return choice_atom(Kind::broadcast, std::move(operands));
+  const bool is_small = operands.size() <= most_broadcast_operands;
+  return choice_atom(Kind::broadcast, is_small ? std::move(operands) : InlineVector<Dim, 2>{a, b});
 }
 
 Dim is_less(Dim a, Dim b) {

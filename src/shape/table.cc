@@ -2,10 +2,14 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/fail.h"
 #include "shape/expression.h"
 
 namespace treadle {
 namespace {
+
+constexpr int deepest_expression = 4096;
+constexpr size_t most_expression_parts = size_t{1} << 22;
 
 uint64_t hash_of(const Expression& expression) {
   auto hash = static_cast<uint64_t>(expression.kind);
@@ -19,6 +23,11 @@ uint64_t hash_of(const Expression& expression) {
 }  // namespace
 
 Expression& DimTable::add(Expression expression) {
+  parts_ += 1 + expression.terms.size() + expression.operands.size();
+  if (parts_ > most_expression_parts)
+    fail<LimitError>("the formulas of the model's shapes have more than {} parts", most_expression_parts);
+  if (expression.depth > deepest_expression)
+    fail<LimitError>("the formula of a size nests more than {} deep", deepest_expression);
   expression.table = this;
   expression.id = static_cast<uint32_t>(expressions_.size());
   return expressions_.emplace_back(std::move(expression));
@@ -45,6 +54,7 @@ Dim DimTable::intern(Expression expression) {
   expression.for_each_part([&](const Expression& part) {
     expression.newest_symbol = std::max(expression.newest_symbol, part.newest_symbol);
     expression.is_late = expression.is_late || part.is_late;
+    expression.depth = std::max<uint16_t>(expression.depth, part.depth + 1);
   });
   const Expression& added = add(std::move(expression));
   by_hash_.emplace(hash, &added);

@@ -25,6 +25,12 @@ struct Failure;
 // An input of a graph, a constant, or an output of a node.
 class Value {
  public:
+  Value() = default;
+  Value(const Value&) = delete;
+  Value& operator=(const Value&) = delete;
+  // Values and nodes undo their links as they go, so a graph that an exception leaves half edited is safe to destroy.
+  ~Value();
+
   // Its name in the user's model, or empty.
   std::string name;
   Type type;
@@ -36,7 +42,7 @@ class Value {
   Node* producer() const { return producer_; }
   // The producer, if it has this operator.
   Node* produced_by(std::string_view op) const;
-  // One entry for each input position that reads this value.
+  // One entry for each input position that reads this value, in no particular order.
   const std::vector<Node*>& users() const { return users_; }
   bool is_graph_output() const { return output_uses_ > 0; }
   bool is_used() const { return is_graph_output() || !users_.empty(); }
@@ -54,6 +60,8 @@ class Value {
   Graph* graph_ = nullptr;
   Node* producer_ = nullptr;
   std::vector<Node*> users_;
+  // For each of `users_`: which of its inputs this is.
+  std::vector<uint32_t> user_inputs_;
   int output_uses_ = 0;
   Tensor constant_;
 };
@@ -109,10 +117,14 @@ class Node {
 
  private:
   friend class Graph;
+  friend class Value;
+  void unlink_input(size_t index) noexcept;
 
   Graph* graph_ = nullptr;
   const OpDefinition* definition_ = nullptr;
   Values inputs_;
+  // For each of `inputs_`: where this node stands among its users.
+  std::vector<uint32_t> user_positions_;
   Values outputs_;
   std::vector<std::unique_ptr<Value>> owned_outputs_;
   std::vector<std::unique_ptr<Graph>> subgraphs_;
@@ -176,6 +188,7 @@ class Graph {
   Node* owner_ = nullptr;
   Values inputs_;
   Values outputs_;
+  bool has_outer_outputs_ = false;
   std::vector<std::unique_ptr<Value>> owned_inputs_;
   std::vector<std::unique_ptr<Value>> constants_;
   std::list<Node> nodes_;

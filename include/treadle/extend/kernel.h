@@ -80,7 +80,8 @@ class Launch : public Operands {
   virtual Stream* stream() const = 0;
   // The queue that the node's engine named as its resource at this position.
   virtual Queue& queue(size_t index) const = 0;
-  // Throws `Cancelled` if the run is cancelled or out of time. A kernel that waits calls it now and then.
+  // Throws `Cancelled` if the run is cancelled or out of time. A kernel that waits, or works long outside `threads`,
+  // calls it now and then.
   virtual void check_cancelled() const = 0;
 
  protected:

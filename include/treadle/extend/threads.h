@@ -6,23 +6,31 @@
 
 namespace treadle {
 
+class Launch;
+
 // Threads only claim pieces of work. How a sum is cut into pieces must depend on shapes alone, so that results have the
 // same bits at any thread count; work whose pieces are independent may be cut by `count()`.
 class Threads {
  public:
-  explicit Threads(int count = 1) : count_(count) {}
+  // With a `launch`, its thread looks between pieces whether the run is cancelled, and no other thread may call `run`.
+  explicit Threads(int count = 1, const Launch* launch = nullptr) : count_(count), launch_(launch) {}
 
   // The cores that the process may use, by its affinity and its cgroup's quota.
   static int available();
 
   int count() const { return count_; }
+  // Just the calling thread, for work that is not worth sharing.
+  Threads alone() const { return Threads(1, launch_); }
 
   // Calls `work(piece, thread)` once for each piece in [0, pieces), with `thread` in [0, count()), and returns when all
   // are done. Thread t starts on the t-th contiguous share, then helps the others. An exception reaches the caller.
   template <class Work>
   void run(int64_t pieces, const Work& work) const {
     if (count_ == 1 || pieces <= 1) {
-      for (int64_t piece = 0; piece < pieces; ++piece) work(piece, 0);
+      for (int64_t piece = 0; piece < pieces; ++piece) {
+        if (piece > 0) check_cancelled();
+        work(piece, 0);
+      }
       return;
     }
     run_in_pool(pieces, &work, [](const void* context, int64_t piece, int thread) {
@@ -33,19 +41,29 @@ class Threads {
   // Calls `work(begin, end, thread)` on ranges that cover [0, total), of about `grain` items or more each.
   template <class Work>
   void run_ranges(int64_t total, int64_t grain, const Work& work) const {
-    if (count_ == 1 || total < 2 * grain) {
+    if ((count_ == 1 ? total / (2 * most_grains) : total / 2) < grain) {
       if (total > 0) work(int64_t{0}, total, 0);
       return;
     }
+    const int64_t grains = total / std::max<int64_t>(grain, 1);
     // A few pieces each, so that a thread that starts late or is descheduled holds up little.
-    const int64_t pieces = std::min(total / std::max<int64_t>(grain, 1), int64_t{4} * count_);
+    const int64_t pieces =
+        std::clamp(std::min(grains / most_grains, most_pieces), std::min(grains, int64_t{4} * count_), grains);
     run(pieces, [&](int64_t piece, int thread) { work(total * piece / pieces, total * (piece + 1) / pieces, thread); });
   }
 
+  // Throws `Cancelled` if the launch's run is cancelled or out of time.
+  void check_cancelled() const;
+
  private:
+  // A range is no longer than this many grains, so that a cancel is seen soon.
+  static constexpr int64_t most_grains = 512;
+  static constexpr int64_t most_pieces = int64_t{1} << 16;
+
   void run_in_pool(int64_t pieces, const void* context, void (*work)(const void*, int64_t, int)) const;
 
   int count_;
+  const Launch* launch_;
 };
 
 }  // namespace treadle

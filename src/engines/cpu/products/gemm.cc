@@ -64,7 +64,7 @@ class BlockedProduct {
       compute_rows(first_row, std::min(own_tiles.end * tile_rows, rows) - first_row,
                    Part::of(column_blocks_, column_shares * groups, group));
     };
-    (workers > 1 ? threads : Threads(1)).run(column_shares * row_blocks * groups, compute_piece);
+    (workers > 1 ? threads : threads.alone()).run(column_shares * row_blocks * groups, compute_piece);
   }
 
  private:

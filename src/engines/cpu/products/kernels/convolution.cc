@@ -195,7 +195,7 @@ class ConvolutionKernel : public ProductKernel {
       for (int64_t group = begin; group < end; ++group)
         multiply_group(args, group, shares_groups ? Threads(1) : threads);
     };
-    (shares_groups ? threads : Threads(1)).run_ranges(groups_, divide_up(least_piece_work, work), multiply_range);
+    (shares_groups ? threads : threads.alone()).run_ranges(groups_, divide_up(least_piece_work, work), multiply_range);
   }
 
   void multiply_group(const Args& args, int64_t group, const Threads& threads) const {
