@@ -38,6 +38,8 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       ->delimiter(',')
       ->group(onnx);
   command.add_flag("--no-optimize", arguments.no_optimize, "Keep the graph as imported")->group(onnx);
+  add_list(command, "--disable-pass", arguments.disabled_passes, "NAME", "Leave out this pass")->group(onnx);
+  add_list(command, "--keep", arguments.keep, "PATTERN", "Keep these values, so that they can be dumped")->group(onnx);
   command.add_flag("--no-tie-dims", arguments.no_tie_dims, "Let input dimensions of one name differ")->group(onnx);
   add_list(command, "--feedable", arguments.feedable, "NAME", "Keep this initialiser as an optional input")
       ->group(onnx);
@@ -89,6 +91,13 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_run_options(bench, arguments);
   bench.add_option("--runs", arguments.runs, "How many warm runs; by default, two seconds' worth")
       ->check(CLI::Range(1, 100'000'000).description(""));
+
+  CLI::App& profile = add_command(app, "profile", "Time each node and each operator", profile_command, arguments);
+  add_run_options(profile, arguments);
+  profile.add_option("--runs", arguments.runs, "How many timed runs; by default, a second's worth")
+      ->check(CLI::Range(1, 100'000).description(""));
+  profile.add_option("--top", arguments.top, "How many of the slowest nodes to show")->capture_default_str();
+  profile.add_option("--timeline", arguments.timeline, "Write the last run there, for Perfetto")->type_name("FILE");
 
   add_command(app, "engines", "List the engines, and why any cannot work here", engines_command, arguments);
   add_command(app, "ops", "List the operators of each engine", ops_command, arguments)

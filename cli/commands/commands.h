@@ -25,6 +25,8 @@ struct Arguments {
   std::vector<std::string> ranges;
   std::vector<std::string> engines;
   bool no_optimize = false;
+  std::vector<std::string> disabled_passes;
+  std::vector<std::string> keep;
   bool no_tie_dims = false;
   std::vector<std::string> feedable;
   std::vector<std::string> pins;
@@ -41,6 +43,8 @@ struct Arguments {
   std::string output;
   bool trace = false;
   std::optional<size_t> runs;
+  std::string timeline;
+  size_t top = 20;
   bool markdown = false;
 };
 
@@ -48,6 +52,7 @@ void compile_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
+void profile_command(const Arguments& arguments);
 void engines_command(const Arguments& arguments);
 void ops_command(const Arguments& arguments);
 

@@ -92,8 +92,7 @@ std::string results_text(const NodeReport& node) {
 void print_nodes(const std::vector<NodeReport>& nodes, const std::string& indent, std::map<std::string, int>& counts) {
   for (const NodeReport& node : nodes) {
     ++counts[node.engine];
-    std::string origin = node.names.empty() ? "" : printable(node.names.front());
-    if (node.names.size() > 1) origin += fmt::format(" and {} more", node.names.size() - 1);
+    const std::string origin = origins_text(node.names);
     fmt::print("  {:10} {:24} {}{}\n", node.engine.empty() ? "-" : printable(node.engine), indent + printable(node.op),
                results_text(node), origin.empty() ? "" : "  from " + origin);
     for (const std::string& refusal : node.refusals) fmt::print("  {:10} {}  refused by {}\n", "", indent, refusal);
@@ -136,6 +135,7 @@ void inspect_command(const Arguments& arguments) {
               {"ranges", report.ranges},
               {"memory_bound", bound ? Json(*bound) : Json()},
               {"unbounded_reason", report.unbounded_reason},
+              {"passes", report.passes},
               {"nodes", nodes_json(report.nodes)}});
 }
 

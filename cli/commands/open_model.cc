@@ -13,6 +13,8 @@ Model compile_onnx(const Arguments& arguments) {
     throw UsageError("--no-mmap, --check-weights and --fallback-engines need a .trdl file");
   }
   CompileOptions options{.optimize = !arguments.no_optimize,
+                         .disabled_passes = arguments.disabled_passes,
+                         .keep = arguments.keep,
                          .tie_dims = !arguments.no_tie_dims,
                          .feedable = arguments.feedable,
                          .registry = open_registry(arguments)};
@@ -34,7 +36,8 @@ Model compile_onnx(const Arguments& arguments) {
 
 Model load_compiled(const Arguments& arguments) {
   if (!arguments.ranges.empty() || !arguments.engines.empty() || arguments.no_optimize || arguments.no_tie_dims ||
-      !arguments.feedable.empty() || !arguments.pins.empty()) {
+      !arguments.feedable.empty() || !arguments.pins.empty() || !arguments.disabled_passes.empty() ||
+      !arguments.keep.empty()) {
     throw UsageError(
         fmt::format("{:?} is compiled already; the options of compiling need its .onnx file", arguments.model));
   }
@@ -49,6 +52,7 @@ Model load_compiled(const Arguments& arguments) {
 
 Registry open_registry(const Arguments& arguments) {
   Registry registry;
+  for (const std::string& path : arguments.plugins) registry.load_plugin(path);
   std::map<std::string, std::map<std::string, std::string>> options;
   for (const std::string& text : arguments.engine_options) {
     constexpr std::string_view usage = "--engine-option ENGINE.KEY=VALUE";

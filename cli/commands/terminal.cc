@@ -17,6 +17,11 @@ std::string printable(std::string_view name) {
   return quoted.size() == name.size() + 2 ? std::string(name) : quoted;
 }
 
+std::string origins_text(const std::vector<std::string>& names) {
+  const std::string first = names.empty() ? "" : printable(names.front());
+  return names.size() > 1 ? fmt::format("{} and {} more", first, names.size() - 1) : first;
+}
+
 std::string format_bytes(size_t bytes) {
   if (bytes < 1024) return fmt::format("{} bytes", bytes);
   double size = static_cast<double>(bytes) / 1024;

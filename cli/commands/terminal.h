@@ -15,6 +15,8 @@ using Table = std::vector<std::vector<std::string>>;
 
 // A name from a model as it is or, if a terminal could take it for more than text, quoted and escaped.
 std::string printable(std::string_view name);
+// The first of the nodes that a fused one stands for, and how many more there are.
+std::string origins_text(const std::vector<std::string>& names);
 // As in "1.50 MiB" and "230 us".
 std::string format_bytes(size_t bytes);
 std::string format_seconds(double seconds);

@@ -42,6 +42,10 @@ struct CompileOptions {
   std::vector<std::string> engines = {"cpu", "reference"};
   // False keeps the graph as imported, with no rewrite.
   bool optimize = true;
+  // Passes to leave out, each by its name or its whole path in `ModelReport::passes`.
+  std::vector<std::string> disabled_passes = {};
+  // Patterns for the names of values that no pass may remove, so that a dump can show them. `*` stands for any text.
+  std::vector<std::string> keep = {};
   // False lets input dimensions of one name differ.
   bool tie_dims = true;
   // Initialisers, also listed as inputs, that stay optional inputs. The others become constants.

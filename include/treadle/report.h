@@ -35,6 +35,8 @@ struct ModelReport {
   std::vector<std::string> ranges;
   // The dimension or node because of which there is no memory bound; empty if there is one.
   std::string unbounded_reason;
+  // The passes that compiling came to, in order, as in "cpu/fuse_products/residual". Empty for a loaded model.
+  std::vector<std::string> passes;
 };
 
 }  // namespace treadle

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,6 +20,11 @@ struct SessionOptions {
   int threads = 0;
   // A run that would take `memory_used` past this many bytes ends with `LimitError` first.
   std::optional<size_t> memory_limit = {};
+  // When a kernel fails, a new folder in this one gets what `replay` needs to run it again. Such a session does no work
+  // in place and waits for each kernel on a device, so it is slower, and the model's memory bound does not hold for it.
+  std::filesystem::path exception_dump = {};
+  // The tensors of one dump take at most this many bytes. The dump says which were left out.
+  size_t exception_dump_limit = size_t{1} << 30;
 };
 
 // How a session's memory is spent, in bytes.

@@ -6,6 +6,7 @@
 #include "treadle/error.h"
 #include "treadle/model.h"
 #include "treadle/observer.h"
+#include "treadle/profile.h"
 #include "treadle/session.h"
 #include "treadle/tensor.h"
 

@@ -9,6 +9,7 @@ void bind_dlpack(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_profile(nb::module_& module);
 void bind_builder(nb::module_& module);
 
 }  // namespace treadle::python

@@ -12,9 +12,6 @@
 namespace treadle::python {
 namespace {
 
-// The arrays that a run reads or writes, held in case another thread takes them out of the caller's dict.
-using HeldArrays = std::pmr::vector<nb::object>;
-
 std::vector<nb::object> interned_names(const std::vector<ValueInfo>& infos) {
   std::vector<nb::object> keys;
   for (const ValueInfo& info : infos) {
@@ -91,13 +88,7 @@ nb::object call_by_position(const BoundModel& bound, Session* session, nb::handl
 nb::object call_by_name(const BoundModel& bound, Session* session, nb::handle inputs, const CallOptions& wanted,
                         RunOptions& options) {
   HeldArrays held;
-  Tensors fed;
-  for (const auto [key, value] : nb::steal<nb::dict>(PyDict_Copy(inputs.ptr()))) {
-    const std::string name = read_name(key);
-    const ValueInfo* info = find_value(bound.model.inputs(), name);
-    // The run itself says best what is wrong with a name, whatever tensor comes with it.
-    fed[name] = info != nullptr ? read_input(value, *info, held) : Tensor::scalar(false);
-  }
+  const Tensors fed = read_inputs(bound.model, inputs, held);
   if (!wanted.outputs.is_none()) {
     if (nb::isinstance<nb::str>(wanted.outputs)) throw InputError("outputs must be a list of names, not one name");
     options.outputs.emplace();
@@ -133,6 +124,17 @@ BoundModel::BoundModel(Model compiled)
     : model(std::move(compiled)),
       input_keys(interned_names(model.inputs())),
       output_keys(interned_names(model.outputs())) {}
+
+Tensors read_inputs(const Model& model, nb::handle inputs, HeldArrays& held) {
+  Tensors fed;
+  for (const auto [key, value] : nb::steal<nb::dict>(PyDict_Copy(inputs.ptr()))) {
+    const std::string name = read_name(key);
+    const ValueInfo* info = find_value(model.inputs(), name);
+    // The run itself says best what is wrong with a name, whatever tensor comes with it.
+    fed[name] = info != nullptr ? read_input(value, *info, held) : Tensor::scalar(false);
+  }
+  return fed;
+}
 
 nb::object call(const BoundModel& bound, Session* session, nb::handle inputs, const CallOptions& options) {
   if (!PyDict_Check(inputs.ptr())) return call(bound, session, values_function("as_inputs")(inputs), options);

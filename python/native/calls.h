@@ -1,6 +1,7 @@
 // A run as Python calls it: a dict of arrays in, and a dict of arrays out.
 #pragma once
 
+#include <memory_resource>
 #include <vector>
 
 #include "text.h"
@@ -16,6 +17,17 @@ struct BoundModel {
   std::vector<nb::object> input_keys;
   std::vector<nb::object> output_keys;
 };
+
+struct BoundSession {
+  BoundModel bound;
+  Session session;
+};
+
+// The arrays that a run reads or writes, held in case another thread takes them out of the caller's dict.
+using HeldArrays = std::pmr::vector<nb::object>;
+
+// The tensors for a dict of inputs. They borrow from `held`.
+Tensors read_inputs(const Model& model, nb::handle inputs, HeldArrays& held);
 
 // The keywords of `run`, each perhaps None.
 struct CallOptions {

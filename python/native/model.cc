@@ -44,6 +44,7 @@ nb::dict model_report(const BoundModel& bound) {
   nb::dict report;
   report["nodes"] = graph_report(source.nodes);
   report["ranges"] = source.ranges;
+  report["passes"] = source.passes;
   report["unbounded_reason"] = source.unbounded_reason;
   return report;
 }
@@ -71,6 +72,8 @@ void bind_options(nb::module_& module) {
                  .optimize = optimize, .tie_dims = tie_dims, .feedable = feedable, .pins = pins, .registry = registry};
              if (engines) self->engines = *engines;
            })
+      .def_rw("disabled_passes", &CompileOptions::disabled_passes)
+      .def_rw("keep", &CompileOptions::keep)
       .def("add_range", [](CompileOptions& self, const std::string& name, std::optional<int64_t> axis, int64_t min,
                            int64_t max) { self.ranges.push_back({name, min, max, axis}); });
 }

@@ -39,5 +39,6 @@ NB_MODULE(_core, module) {
   bind_registry(module);
   bind_model(module);
   bind_session(module);
+  bind_profile(module);
   bind_builder(module);
 }

@@ -8,11 +8,6 @@
 namespace treadle::python {
 namespace {
 
-struct BoundSession {
-  BoundModel bound;
-  Session session;
-};
-
 struct BoundQueue {
   std::shared_ptr<Queue> queue;
 };

@@ -4,6 +4,7 @@ from treadle import _core
 from treadle.builder import GraphBuilder, Value
 from treadle.errors import Cancelled, Error, InputError, KernelError, LimitError, ModelError
 from treadle.model import Model, compile, load
+from treadle.profiling import Profile, ProfileEntry, profile
 from treadle.registry import Registry
 from treadle.session import Queue, Session
 from treadle.values import ValueInfo
@@ -19,6 +20,8 @@ __all__ = [
     "LimitError",
     "Model",
     "ModelError",
+    "Profile",
+    "ProfileEntry",
     "Queue",
     "Registry",
     "Session",
@@ -26,4 +29,5 @@ __all__ = [
     "ValueInfo",
     "compile",
     "load",
+    "profile",
 ]

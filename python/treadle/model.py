@@ -90,6 +90,8 @@ def compile(
     ranges: Ranges | None = None,
     engines: Iterable[str] | None = None,
     optimize: bool = True,
+    disabled_passes: Iterable[str] = (),
+    keep: Iterable[str] = (),
     tie_dims: bool = True,
     feedable: Iterable[str] = (),
     pins: Mapping[str, str] | None = None,
@@ -101,6 +103,8 @@ def compile(
         ranges: maps a dimension's name, or `(input, axis)`, to `(min, max)`, both included, or to one size.
         engines: exactly these, in order of preference; by default "cpu", then "reference".
         optimize: False keeps the graph as imported, with no rewrite.
+        disabled_passes: passes to leave out, each by its name or its whole path in `report()["passes"]`.
+        keep: patterns for the names of values that no pass may remove, so that a dump can show them.
         tie_dims: False lets input dimensions of one name differ.
         feedable: initialisers, also listed as inputs, that stay optional inputs; the others become constants.
         pins: maps node names to the engines that must run them.
@@ -111,6 +115,7 @@ def compile(
     options = _core.CompileOptions(
         engine_names, optimize, tie_dims, _names(feedable), dict(pins or {}), registry._native
     )
+    options.disabled_passes, options.keep = _names(disabled_passes), _names(keep)
     for key, sizes in (ranges or {}).items():
         _add_range(options, key, sizes)
     if isinstance(source, GraphBuilder):

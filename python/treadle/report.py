@@ -32,3 +32,5 @@ class ModelReport(TypedDict):
     """Each free input dimension with its range, as in "batch: 1..32"."""
     unbounded_reason: str
     """The dimension or node because of which there is no memory bound; empty if there is one."""
+    passes: list[str]
+    """The passes that compiling came to, in order, as in "cpu/fuse_products/residual". Empty for a loaded model."""

@@ -32,15 +32,18 @@ std::vector<NamedEngine> engines_for(const StoredModel& stored, const LoadOption
         for (const Node& node : graph.nodes()) is_needed = is_needed || node.engine == name;
       });
       if (is_needed && options.fallback_engines.empty()) {
-        fail<ModelError>("the model runs on the engine {}, which is not available: {}\nto run those nodes elsewhere, name fallback engines",
-                         quote(name), error.what());
+        fail<ModelError>(
+            "the model runs on the engine {}, which is not available: {}\nto run those nodes elsewhere, name fallback "
+            "engines",
+            quote(name), error.what());
       }
     }
   }
   std::vector<NamedEngine> preferred;
   for (const std::string& name : options.fallback_engines) {
     if (has_engine(preferred, name)) continue;
-    const auto started = std::find_if(engines.begin(), engines.end(), [&](const NamedEngine& entry) { return entry.name == name; });
+    const auto started =
+        std::find_if(engines.begin(), engines.end(), [&](const NamedEngine& entry) { return entry.name == name; });
     preferred.push_back({name, started != engines.end() ? started->engine : options.registry.start_engine(name)});
   }
   std::copy_if(engines.begin(), engines.end(), std::back_inserter(preferred), [&](const NamedEngine& entry) {
@@ -58,7 +61,8 @@ ValueInfo describe_output(const ValueInfo& declared, const Type& type) {
   for (const Dim dim : type.shape) {
     const size_t axis = info.shape->size();
     const Symbol* symbol = dim.is_constant() ? nullptr : dim.expression()->symbol;
-    const std::string name = declared.shape && declared.shape->size() == type.shape.size() ? (*declared.shape)[axis].name : "";
+    const std::string name =
+        declared.shape && declared.shape->size() == type.shape.size() ? (*declared.shape)[axis].name : "";
     if (dim.is_constant()) {
       info.shape->emplace_back(dim.value());
     } else if (is_dimension_name(name) && (symbol == nullptr || !symbol->input)) {
@@ -77,18 +81,22 @@ ValueInfo describe_input(ValueInfo info, const Type& type) {
   return info;
 }
 
-Model make_model(SharedBytes file, StoredModel stored, std::vector<NamedEngine> engines, std::vector<std::string> warnings) {
+Model make_model(SharedBytes file, StoredModel stored, std::vector<NamedEngine> engines,
+                 std::vector<std::string> warnings, std::vector<std::string> passes = {}) {
   const auto plan = std::make_shared<Plan>(std::move(stored.model), std::move(engines));
   Graph& graph = *plan->model.graph;
   assign_input_types(plan->model);
   infer_graph(graph);
   build_plan(*plan, bind_kernels(graph, plan->engines));
   const auto model = std::make_shared<Model::Implementation>();
-  for (const ModelInput& input : plan->model.inputs) model->inputs.push_back(describe_input(input.info, graph.inputs()[model->inputs.size()]->type));
-  for (const ValueInfo& output : plan->model.outputs) model->outputs.push_back(describe_output(output, graph.outputs()[model->outputs.size()]->type));
+  for (const ModelInput& input : plan->model.inputs)
+    model->inputs.push_back(describe_input(input.info, graph.inputs()[model->inputs.size()]->type));
+  for (const ValueInfo& output : plan->model.outputs)
+    model->outputs.push_back(describe_output(output, graph.outputs()[model->outputs.size()]->type));
   model->file = std::move(file);
   model->plan = plan;
   model->warnings = std::move(warnings);
+  model->passes = std::move(passes);
   return Model(model);
 }
 
@@ -99,7 +107,8 @@ Model load_bytes(SharedBytes file, const LoadOptions& options) {
 }
 
 Model compile_model(ModelGraph source, const CompileOptions& options) {
-  if (options.engines.empty()) fail<ModelError>("engines: name at least one of {}", quote_all(options.registry.engine_names()));
+  if (options.engines.empty())
+    fail<ModelError>("engines: name at least one of {}", quote_all(options.registry.engine_names()));
   std::vector<NamedEngine> engines;
   for (const std::string& name : options.engines) {
     if (!has_engine(engines, name)) engines.push_back({name, options.registry.start_engine(name)});
@@ -107,8 +116,10 @@ Model compile_model(ModelGraph source, const CompileOptions& options) {
   compile_graph(source, options, engines);
   SharedBytes file = write_model(source, options.engines);
   StoredModel stored = read_model(file, /*check_weights=*/false, source.graph->context()->registry);
+  std::vector<std::string> passes = std::move(source.graph->context()->passes.seen);
   source.graph.reset();
-  return make_model(std::move(file), std::move(stored), std::move(engines), std::move(source.warnings));
+  return make_model(std::move(file), std::move(stored), std::move(engines), std::move(source.warnings),
+                    std::move(passes));
 }
 
 }  // namespace
@@ -141,6 +152,8 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
   }
 }
 
-Model load(std::span<const std::byte> bytes, const LoadOptions& options) { return load_bytes(copy_bytes(bytes), options); }
+Model load(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return load_bytes(copy_bytes(bytes), options);
+}
 
 }  // namespace treadle

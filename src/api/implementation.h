@@ -17,6 +17,7 @@ struct Model::Implementation {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::vector<std::string> warnings;
+  std::vector<std::string> passes;
 
   // They hold the plan, and not the model.
   IdleSessions idle_sessions;

@@ -32,7 +32,12 @@ const std::map<std::string, std::string>& Model::metadata() const { return imple
 const std::vector<std::string>& Model::warnings() const { return implementation_->warnings; }
 std::span<const std::byte> Model::bytes() const { return implementation_->file.bytes; }
 void Model::save(const std::filesystem::path& path) const { replace_file(path, bytes()); }
-ModelReport Model::report() const { return report_on(*implementation_->plan); }
+
+ModelReport Model::report() const {
+  ModelReport report = report_on(*implementation_->plan);
+  report.passes = implementation_->passes;
+  return report;
+}
 
 std::optional<size_t> Model::memory_bound(int threads) const {
   std::string reason;

@@ -1,12 +1,16 @@
 #include "compiler/compile.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "compiler/fuse/passes.h"
 #include "compiler/placement.h"
 #include "compiler/stages.h"
+#include "graph/context.h"
 #include "graph/infer.h"
 #include "graph/input_types.h"
 #include "graph/structure.h"
+#include "treadle/extend/pattern.h"
 
 namespace treadle {
 namespace {
@@ -15,7 +19,8 @@ namespace {
 void run_passes(Graph& graph, std::span<const Registry::Pass> passes) {
   for (const Registry::Pass& pass : passes) {
     bool changed = false;
-    for_each_graph(graph, [&](Graph& part) { changed = pass.run(part) || changed; });
+    for_each_graph(
+        graph, [&](Graph& part) { run_pass(part, pass.name, [&](Graph&) { changed = pass.run(part) || changed; }); });
     if (!changed) continue;
     check_graph(graph);
     simplify(graph);
@@ -37,6 +42,16 @@ void warn_of_slow_nodes(ModelGraph& model) {
                   count > 1 ? fmt::format("; so do {} more heavy nodes, which `inspect` lists", count - 1) : ""));
 }
 
+// No error, since which passes there are depends on the model, the engines and the other passes.
+void warn_of_unknown_passes(ModelGraph& model) {
+  const PassLog& log = model.graph->context()->passes;
+  for (const std::string& name : log.disabled) {
+    if (std::ranges::any_of(log.seen, [&](const std::string& path) { return PassLog::names(name, path); })) continue;
+    model.warnings.push_back(
+        fmt::format("there is no pass {} to switch off; there are: {}", quote(name), quote_all(log.seen)));
+  }
+}
+
 }  // namespace
 
 void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<const NamedEngine> engines) {
@@ -45,6 +60,8 @@ void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<c
   model.tie_dims = options.tie_dims;
   resolve_ranges(model, options.ranges);
   assign_input_types(model);
+  graph.context()->passes.disabled = options.disabled_passes;
+  keep_values(graph, options.keep);
   admit(graph, options.pins);
   if (options.optimize) {
     graph.remove_unused();
@@ -61,6 +78,7 @@ void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<c
   if (options.optimize) optimize_partitions(graph, engines);
   check_graph(graph);
   warn_of_slow_nodes(model);
+  warn_of_unknown_passes(model);
 }
 
 }  // namespace treadle

@@ -68,7 +68,8 @@ class Partition {
     if (readers.empty() && !value.is_graph_output()) return;
     Value* stand_in = stand_ins_.emplace_back(graph_.add_input(value.name, value.type));
     for (Node* reader : readers) {
-      reader->set_input(std::find(reader->inputs().begin(), reader->inputs().end(), &value) - reader->inputs().begin(), stand_in);
+      reader->set_input(std::find(reader->inputs().begin(), reader->inputs().end(), &value) - reader->inputs().begin(),
+                        stand_in);
     }
     for (size_t index = 0; value.is_graph_output(); ++index) {
       if (graph_.outputs()[index] == &value) graph_.set_output(index, stand_in);
@@ -88,7 +89,7 @@ void optimize_partitions(Graph& graph, std::span<const NamedEngine> engines) {
   for_each_graph(graph, [&](Graph& part) {
     for (const NamedEngine& entry : engines) {
       Partition partition(part, entry.name);
-      entry.engine->optimize(partition.graph());
+      run_pass(partition.graph(), entry.name, [&](Graph& own) { entry.engine->optimize(own); });
       partition.merge_back(entry.name);
     }
   });

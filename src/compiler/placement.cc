@@ -17,7 +17,9 @@ constexpr size_t most_listed_nodes = 20;
 // Integer tensors up to this size are counters, indices and conditions.
 constexpr int64_t largest_host_scalar = 8;
 
-bool needs_kernel(const Node& node) { return !node.definition().is_view && !is_shape_arithmetic(node); }
+bool needs_kernel(const Node& node) {
+  return !node.definition().is_view && !is_shape_arithmetic(node) && node.op() != "Keep";
+}
 
 class Placer {
  public:
@@ -48,7 +50,8 @@ class Placer {
       Node& node = *position;
       const auto previous = position == nodes.begin() ? nodes.end() : std::prev(position);
       try {
-        const bool is_settled = !node.subgraphs().empty() || (goal_ == Goal::bind && !needs_kernel(node)) || assign(node) || !needs_kernel(node);
+        const bool is_settled = !node.subgraphs().empty() || (goal_ == Goal::bind && !needs_kernel(node)) ||
+                                assign(node) || !needs_kernel(node);
         if (is_settled || !node.definition().decompose || ++expansions > most_expansions_in_a_row) {
           if (!is_settled) unplaced_.push_back(&node);
           if (is_settled) expansions = 0;
@@ -83,11 +86,14 @@ class Placer {
     for (const NamedEngine& engine : engines_) {
       if (node.engine.empty() || node.engine == engine.name || goal_ == Goal::bind) candidates.push_back(&engine);
     }
-    if (candidates.empty() && !node.engine.empty()) fail<ModelError>("it is pinned to {}, which is not among the engines", quote(node.engine));
+    if (candidates.empty() && !node.engine.empty())
+      fail<ModelError>("it is pinned to {}, which is not among the engines", quote(node.engine));
     if (candidates.size() > 1 && belongs_on_host(node)) {
-      std::stable_partition(candidates.begin(), candidates.end(), [](const NamedEngine* entry) { return !entry->engine->device(); });
+      std::stable_partition(candidates.begin(), candidates.end(),
+                            [](const NamedEngine* entry) { return !entry->engine->device(); });
     }
-    std::stable_partition(candidates.begin(), candidates.end(), [&](const NamedEngine* entry) { return entry->name == node.engine; });
+    std::stable_partition(candidates.begin(), candidates.end(),
+                          [&](const NamedEngine* entry) { return entry->name == node.engine; });
     return candidates;
   }
 

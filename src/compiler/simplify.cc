@@ -1,4 +1,5 @@
-// One forward walk in which each node is inferred from the simplified nodes before it, so that folds build on each other.
+// One forward walk in which each node is inferred from the simplified nodes before it, so that folds build on each
+// other.
 #include "compiler/stages.h"
 #include "graph/infer.h"
 #include "treadle/extend/pattern.h"
@@ -22,6 +23,11 @@ bool simplify_subgraphs(Node& node) {
 }  // namespace
 
 void simplify(Graph& graph) {
+  const bool inlines = is_pass_enabled(graph, "inline_branches");
+  const bool folds_constants = is_pass_enabled(graph, "fold_constants");
+  const bool folds_shapes = is_pass_enabled(graph, "fold_shapes");
+  const bool bypasses = is_pass_enabled(graph, "bypass_no_ops");
+  const bool merges = is_pass_enabled(graph, "merge_common");
   ShapeFolder shapes;
   CommonValues common;
   for (Value* input : graph.inputs()) shapes.note(*input);
@@ -30,15 +36,15 @@ void simplify(Graph& graph) {
     Node& node = *position;
     const auto previous = position == nodes.begin() ? nodes.end() : std::prev(position);
     if (!infer_or_record_failure(node)) return;
-    std::optional<Values> replacement = inline_decided_branch(node);
+    std::optional<Values> replacement = inlines ? inline_decided_branch(node) : std::nullopt;
     if (!replacement && !node.subgraphs().empty() && !simplify_subgraphs(node)) return;
     // A pinned node is meant to run where it is pinned.
     if (node.engine.empty()) {
-      if (!replacement) replacement = fold_constants(node);
-      if (!replacement) replacement = shapes.fold(node);
-      if (!replacement) replacement = bypass_no_op(node);
+      if (!replacement && folds_constants) replacement = fold_constants(node);
+      if (!replacement && folds_shapes) replacement = shapes.fold(node);
+      if (!replacement && bypasses) replacement = bypass_no_op(node);
     }
-    if (!replacement) replacement = common.merge(node);
+    if (!replacement && merges) replacement = common.merge(node);
     if (replacement) {
       // The walk goes on at the nodes that the replacement brought, if any.
       replace_node(node, *replacement);

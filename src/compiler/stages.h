@@ -15,6 +15,8 @@ namespace treadle {
 
 // Fills `ModelInput::ranges`.
 void resolve_ranges(ModelGraph& model, std::span<const Range> ranges);
+// Adds a Keep node for each value that a pattern names. A pattern that names none is an error.
+void keep_values(Graph& main, std::span<const std::string> patterns);
 // Unwraps framework operators, turns each Scan into a Loop, and pins the named nodes.
 void admit(Graph& graph, const std::map<std::string, std::string>& pins);
 // Reduces each subgraph that can only fail to one Fail node.

@@ -1,54 +1,73 @@
 // The observer that writes a line for each step and each inference.
 #include "base/fail.h"
+#include "diagnostics/wording.h"
+#include "graph/infer.h"
 #include "treadle/extend/graph.h"
-#include "treadle/extend/kernel.h"
-#include "treadle/observer.h"
 
 namespace treadle {
 namespace {
 
-std::string tensor_text(const Value* value, const TensorView& tensor) {
-  if (value == nullptr) return "_";
-  const std::string text = fmt::format("{}{}", name_of(tensor.dtype), to_string(tensor.shape));
-  return value->format.is_plain() ? text : text + " as " + value->format.name();
+// As in "[2, 0..6]". The kernel has yet to size the output, whose shape shows the bounds.
+std::string range_text(const Node& node, const Value& value, std::span<const int64_t> bounds) {
+  const bool is_bounded = node.definition().shape_class == ShapeClass::bounded;
+  if (!value.type.has_rank) return is_bounded ? "at most " + to_string(bounds) : "[...]";
+  std::string text;
+  for (size_t axis = 0; axis < bounds.size(); ++axis) {
+    const Dim dim = value.type.shape[axis];
+    const std::string bound = std::to_string(bounds[axis]);
+    text += axis > 0 ? ", " : "";
+    text += node.findings().owns(dim) ? fmt::format("{}..{}", dim.range().min, is_bounded ? bound : "") : bound;
+  }
+  return "[" + text + "]";
 }
 
-// Before its kernel has run, an output that the kernel sizes shows its max.
-std::string operands_text(const Operands& operands, bool shows_bounds) {
-  const Node& node = operands.node();
-  std::string text;
-  for (size_t index = 0; index < operands.input_count(); ++index) {
-    text += (index > 0 ? ", " : "") + tensor_text(node.input(index), operands.input(index));
-  }
-  text += shows_bounds && node.definition().shape_class == ShapeClass::bounded ? " -> at most " : " -> ";
-  for (size_t index = 0; index < operands.output_count(); ++index) {
-    text += (index > 0 ? ", " : "") + tensor_text(node.output(index), operands.output(index));
-  }
-  return text;
+std::string choice_text(const StepEvent& step) {
+  if (step.kind == "next") return fmt::format(": iteration {} done", step.choice - 1);
+  if (step.node->op() == "If" || step.node->op() == "Case") return fmt::format(": branch {}", step.choice);
+  return step.kind != "condition" ? "" : step.choice == 0 ? ": goes on" : ": ends";
 }
 
 class Trace : public Observer {
  public:
   explicit Trace(std::function<void(std::string_view)> write) : write_(std::move(write)) {}
 
-  void after(const StepEvent& step) override {
-    std::string line = fmt::format("{:>4} {}", step.index, step.kind);
-    if (step.node != nullptr) line += " " + step.node->describe();
-    if (step.operands != nullptr) line += fmt::format(" as {} on {}: {}", step.node->op(), step.node->engine, operands_text(*step.operands, false));
-    if (step.choice >= 0) line += fmt::format(step.kind == "next" ? fmt::runtime(": iteration {}") : fmt::runtime(": branch {}"), step.choice);
-    write_(line);
-  }
+  void after(const StepEvent& step) override { write_(line_for(step) + (step.choice >= 0 ? choice_text(step) : "")); }
 
   void inferred(const Operands& operands) override {
-    write_(fmt::format("     infer {}: {}", operands.node().describe(), operands_text(operands, true)));
+    const Node& node = operands.node();
+    std::string text = operands_text(operands, /*shows_formats=*/true);
+    if (reports_shapes(node)) {
+      text.resize(text.rfind("-> ") + 3);
+      for (size_t index = 0; index < operands.output_count(); ++index) {
+        const TensorView output = operands.output(index);
+        text += fmt::format("{}{}{}", index > 0 ? ", " : "", name_of(output.dtype),
+                            range_text(node, *node.output(index), output.shape));
+      }
+    }
+    write_(fmt::format("     infer {}: {}", node.describe(), text));
+  }
+
+  void traced(const Node& node, std::string_view line) override {
+    write_(fmt::format("     says {}: {}", node.describe(), escaped(line)));
   }
 
  private:
+  static std::string line_for(const StepEvent& step) {
+    std::string line = fmt::format("{:>4} {}", step.index, step.kind);
+    if (step.node != nullptr) line += " " + step.node->describe();
+    line += scopes_text(step.run->scopes());
+    if (step.operands == nullptr) return line;
+    return fmt::format("{} as {} on {}: {}", line, escaped(step.node->op()), escaped(step.node->engine),
+                       operands_text(*step.operands, /*shows_formats=*/true));
+  }
+
   std::function<void(std::string_view)> write_;
 };
 
 }  // namespace
 
-std::unique_ptr<Observer> make_trace(std::function<void(std::string_view line)> write) { return std::make_unique<Trace>(std::move(write)); }
+std::unique_ptr<Observer> make_trace(std::function<void(std::string_view line)> write) {
+  return std::make_unique<Trace>(std::move(write));
+}
 
 }  // namespace treadle

@@ -11,6 +11,17 @@ namespace treadle {
 
 class Graph;
 
+// The passes of one compilation. A path is a pass's name after those of the passes around it, with slashes between.
+struct PassLog {
+  std::vector<std::string> disabled;
+  // Paths, in the order in which they were first asked about.
+  std::vector<std::string> seen;
+  std::string prefix;
+
+  // Whether `name` is the path or its last parts.
+  static bool names(std::string_view name, std::string_view path);
+};
+
 struct GraphContext {
   // Keeps alive the definitions that nodes point to.
   Registry registry;
@@ -20,6 +31,7 @@ struct GraphContext {
   int inference_depth = 0;
   // What constant folding may still make: see `fold_constants`.
   int64_t folding_credit = 0;
+  PassLog passes = {};
 };
 
 // How deep subgraphs may nest.

@@ -23,7 +23,8 @@ std::vector<const Expression*> late_program(const Node& node) {
 }
 
 bool is_watched(const Node& node, size_t input) {
-  return node.findings().needs_run_time_rule && node.input(input) != nullptr && node.definition().input_slot(input).is_value_dependent;
+  return node.findings().needs_run_time_rule && node.input(input) != nullptr &&
+         node.definition().input_slot(input).is_value_dependent;
 }
 
 }  // namespace
@@ -36,7 +37,8 @@ Buffer buffer_for(const Value& value, Index space) {
 void require_plain(const Values& values) {
   for (const Value* value : values) {
     if (value != nullptr && !value->format.is_plain()) {
-      fail<ModelError>("the value {} is stored as {}, where it must be plain", quote(value->name), value->format.name());
+      fail<ModelError>("the value {} is stored as {}, where it must be plain", quote(value->name),
+                       value->format.name());
     }
   }
 }
@@ -61,6 +63,8 @@ void Lowering::lower_node(const Node& node) {
       lower_loop(node);
     } else if (!node.subgraphs().empty()) {
       fail<ModelError>("only If, Case, While, Loop and Scan may have subgraphs");
+    } else if (node.op() == "Keep") {
+      add_step({.kind = Step::Kind::keep, .node = &node, .selector = operand_in(host, operand_of(node.input(0)))});
     } else if (is_shape_arithmetic(node)) {
       require_plain(node.outputs());
       fetch_watched(node);
@@ -112,14 +116,20 @@ void Lowering::lower_launch(const Node& node) {
     outputs.push_back(define(*output, kernel->output_residence(outputs.size()) == Residence::host ? host : space));
   }
   add_task(node, std::move(inputs), std::move(outputs));
-  Step step{.kind = Step::Kind::launch, .node = &node, .engine = engine, .task = engine->generate(node, kernel), .workspace = parameters.workspace};
+  Step step{.kind = Step::Kind::launch,
+            .node = &node,
+            .engine = engine,
+            .task = engine->generate(node, kernel),
+            .workspace = parameters.workspace};
   for (const Resource& resource : parameters.resources) {
-    const auto known = std::find_if(plan_.queues.begin(), plan_.queues.end(), [&](const Resource& queue) { return queue.name == resource.name; });
+    const auto known = std::find_if(plan_.queues.begin(), plan_.queues.end(),
+                                    [&](const Resource& queue) { return queue.name == resource.name; });
     step.queues.push_back(static_cast<Index>(known - plan_.queues.begin()));
     if (known == plan_.queues.end()) {
       plan_.queues.push_back(resource);
     } else if (known->depth != resource.depth) {
-      fail<ModelError>("it gives the queue {} the depth {}, and another node {}", quote(resource.name), resource.depth, known->depth);
+      fail<ModelError>("it gives the queue {} the depth {}, and another node {}", quote(resource.name), resource.depth,
+                       known->depth);
     }
   }
   add_step(std::move(step));
@@ -134,8 +144,13 @@ void Lowering::fetch_watched(const Node& node) {
 
 Index Lowering::add_task(const Node& node, std::vector<Operand> inputs, std::vector<Operand> outputs, bool fills) {
   const auto index = static_cast<Index>(plan_.tasks.size());
-  ShapeTask task{.node = &node, .inputs = std::move(inputs), .outputs = std::move(outputs), .program = late_program(node),
-                 .runs_rule = node.findings().needs_run_time_rule, .fills = fills, .reports = !fills && reports_shapes(node)};
+  ShapeTask task{.node = &node,
+                 .inputs = std::move(inputs),
+                 .outputs = std::move(outputs),
+                 .program = late_program(node),
+                 .runs_rule = node.findings().needs_run_time_rule,
+                 .fills = fills,
+                 .reports = !fills && reports_shapes(node)};
   for (size_t position = 0; position < task.inputs.size(); ++position) {
     if (task.inputs[position]) plan_.shapes[task.inputs[position].shape].readers.push_back(index);
     if (!is_watched(node, position)) continue;
@@ -144,7 +159,8 @@ Index Lowering::add_task(const Node& node, std::vector<Operand> inputs, std::vec
   }
   for (const Check& check : node.findings().checks) {
     const auto is_early = [](Dim dim) { return dim.is_constant() || !dim.expression()->is_late; };
-    if (construct_ == none && is_early(check.left) && is_early(check.right)) plan_.early_checks.emplace_back(&node, &check);
+    if (construct_ == none && is_early(check.left) && is_early(check.right))
+      plan_.early_checks.emplace_back(&node, &check);
   }
   plan_.tasks.push_back(std::move(task));
   return index;
@@ -200,7 +216,8 @@ Operand Lowering::operand_in(Index space, Operand operand) {
   } else {
     const Operand source = space == host ? operand : operand_in(host, operand);
     copy.buffer = add_buffer(buffer_for(*plan_.shapes[operand.shape].value, space));
-    add_step({.kind = Step::Kind::copy, .node = plan_.shapes[operand.shape].value->producer(), .moves = {{source, copy}}});
+    add_step(
+        {.kind = Step::Kind::copy, .node = plan_.shapes[operand.shape].value->producer(), .moves = {{source, copy}}});
     copies_[copy_log_.emplace_back(operand.buffer, space)] = copy.buffer;
   }
   return copy;
@@ -224,7 +241,8 @@ Index Lowering::upload(Index space, Operand constant) {
 
 Index Lowering::space_of(const Engine& engine) {
   const std::shared_ptr<Device> device = engine.device();
-  const auto space = static_cast<Index>(std::find(plan_.devices.begin(), plan_.devices.end(), device) - plan_.devices.begin());
+  const auto space =
+      static_cast<Index>(std::find(plan_.devices.begin(), plan_.devices.end(), device) - plan_.devices.begin());
   if (space == plan_.devices.size()) plan_.devices.push_back(device);
   return space;
 }

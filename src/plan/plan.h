@@ -133,6 +133,7 @@ struct Step {
     launch,     // runs a kernel
     shapes,     // only does its shape tasks
     copy,       // queues a copy between memory spaces
+    keep,       // has its selector on the host, for an observer to read
     fail,       // raises the error of a subgraph that can only fail
     condition,  // works out the choice of branch, or whether a loop goes on
     choose,     // jumps to the chosen target
@@ -152,7 +153,8 @@ struct Step {
   const Node* node = nullptr;
   // The construct that a control step belongs to, or the innermost around any other.
   Index construct = none;
-  // The shape tasks in [first_task, end_task) run first. Views have no step, so theirs are here too. A launch's own is last.
+  // The shape tasks in [first_task, end_task) run first. Views have no step, so theirs are here too. A launch's own is
+  // last.
   Index first_task = 0;
   Index end_task = 0;
   // A condition's value, or the next condition of a Loop. Without a buffer, only its shape is read.
@@ -184,6 +186,8 @@ struct StreamPlan {
 struct Plan {
   ModelGraph model;
   std::vector<NamedEngine> engines;
+  // No kernel writes over its inputs, so that they can be dumped when it fails.
+  bool preserves_inputs = false;
 
   // By memory space; null for the host.
   std::vector<std::shared_ptr<Device>> devices = {nullptr};
@@ -218,7 +222,8 @@ struct Plan {
 // Fills in a plan whose model has its types.
 void build_plan(Plan& plan, const KernelBindings& kernels);
 
-// What a session with this many threads can need at most. Without a bound, `reason` names the dimension or node at fault.
+// What a session with this many threads can need at most. Without a bound, `reason` names the dimension or node at
+// fault.
 std::optional<size_t> memory_bound(const Plan& plan, int threads, std::string& reason);
 
 // The largest of a buffer's sizes, aligned, given the values of the expressions. An absurd size counts as none: only a

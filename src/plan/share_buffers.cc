@@ -16,7 +16,7 @@ bool is_early_size(Dim size) { return size.is_constant() || !size.expression()->
 
 // Whether a launch may write its first output over the buffer, at each of the positions where it reads it.
 bool may_overwrite(const Plan& plan, const Step& step, Index buffer) {
-  if (step.kind != Step::Kind::launch) return false;
+  if (step.kind != Step::Kind::launch || plan.preserves_inputs) return false;
   const ShapeTask& task = plan.tasks[step.end_task - 1];
   if (task.outputs.empty() || task.reports) return false;
   const Value& output = *step.node->output();

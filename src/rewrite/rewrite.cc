@@ -27,12 +27,13 @@ std::vector<Origin> merged_origins(std::vector<Node*> nodes) {
 }
 
 bool is_unused(const Node& node) {
-  return !has_effects(node) &&
-         std::none_of(node.outputs().begin(), node.outputs().end(), [](const Value* value) { return value->is_used(); });
+  return !has_effects(node) && std::none_of(node.outputs().begin(), node.outputs().end(),
+                                            [](const Value* value) { return value->is_used(); });
 }
 
 // Builds the replacement and puts it in place, or leaves the graph as it was.
-bool try_replacement(const Rewrite& rewrite, const Match& match, const Matcher& matcher, std::list<Node>::iterator root) {
+bool try_replacement(const Rewrite& rewrite, const Match& match, const Matcher& matcher,
+                     std::list<Node>::iterator root) {
   if (rewrite.when && !rewrite.when(match)) return false;
   Graph& graph = root->graph();
   const size_t size_before = graph.nodes().size();
@@ -43,7 +44,8 @@ bool try_replacement(const Rewrite& rewrite, const Match& match, const Matcher& 
   Value* replacement = nullptr;
   try {
     replacement = rewrite.replace(match, builder);
-  } catch (const ModelError&) {  // NOLINT(bugprone-empty-catch): operands that the new operator's rule refuses are no match
+  } catch (
+      const ModelError&) {  // NOLINT(bugprone-empty-catch): operands that the new operator's rule refuses are no match
   }
   if (replacement == nullptr || replacement == old || replacement->type.dtype != old->type.dtype ||
       (old->type.has_rank && replacement->type.rank() != old->type.rank())) {
@@ -60,15 +62,19 @@ bool try_replacement(const Rewrite& rewrite, const Match& match, const Matcher& 
 }  // namespace
 
 bool apply_rewrites(Graph& graph, std::span<const Rewrite> rewrites) {
+  std::vector<const Rewrite*> enabled;
+  for (const Rewrite& rewrite : rewrites) {
+    if (rewrite.name.empty() || is_pass_enabled(graph, rewrite.name)) enabled.push_back(&rewrite);
+  }
   Matcher matcher;
   for (int round = 0; round < most_rewrite_rounds; ++round) {
     bool changed = false;
     for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
       const auto root = next++;
       if (root->output() == nullptr || !root->output()->is_used()) continue;
-      for (const Rewrite& rewrite : rewrites) {
-        const auto accept = [&](const Match& match) { return try_replacement(rewrite, match, matcher, root); };
-        if (matcher.find(rewrite.pattern, *root, std::cref(accept))) {
+      for (const Rewrite* rewrite : enabled) {
+        const auto accept = [&](const Match& match) { return try_replacement(*rewrite, match, matcher, root); };
+        if (matcher.find(rewrite->pattern, *root, std::cref(accept))) {
           changed = true;
           break;
         }
@@ -77,7 +83,8 @@ bool apply_rewrites(Graph& graph, std::span<const Rewrite> rewrites) {
     if (!changed) return round > 0;
     graph.remove_unused();
   }
-  fail<ModelError>("the rewrites beside {} still change the graph after {} rounds", quote(rewrites.front().name), most_rewrite_rounds);
+  fail<ModelError>("the rewrites beside {} still change the graph after {} rounds", quote(rewrites.front().name),
+                   most_rewrite_rounds);
 }
 
 void replace_node(Node& node, const Values& replacements) {
@@ -120,7 +127,8 @@ Values inline_graph(Graph& inner, const Values& arguments, Graph& outer, Node* b
   };
   for (Node* node : inner.snapshot()) {
     outer.adopt(*node, before);
-    for (size_t index = 0; index < node->inputs().size(); ++index) node->set_input(index, translate(node->input(index)));
+    for (size_t index = 0; index < node->inputs().size(); ++index)
+      node->set_input(index, translate(node->input(index)));
   }
   Values results;
   for (Value* output : inner.outputs()) results.push_back(translate(output));

@@ -2,10 +2,10 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 
 #include "base/fail.h"
+#include "runtime/probe.h"
 
 namespace treadle {
 namespace {
@@ -17,13 +17,6 @@ double coarse_seconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
-}
-
-std::string_view step_name(Step::Kind kind) {
-  constexpr std::array<std::string_view, 13> names = {"launch", "shapes", "copy", "fail", "condition",
-                                                      "switch", "pivot",  "done", "join", "enter",
-                                                      "append", "next",   "exit"};
-  return names[static_cast<size_t>(kind)];
 }
 
 }  // namespace
@@ -111,7 +104,7 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
     take_inputs(inputs);
     offer_outputs(inputs, outputs);
     if (options.observer != nullptr) {
-      run_steps<true>();
+      run_observed();
     } else {
       run_steps<false>();
     }
@@ -143,6 +136,7 @@ void Executor::rethrow_explained() const {
 template <bool IsObserved>
 void Executor::run_steps() {
   const auto end = static_cast<Index>(steps_.size());
+  const Probe probe(*this);
   const bool has_deadline = options_->timeout.has_value();
   for (Index position = 0; position < end;) {
     position_ = position;
@@ -150,8 +144,7 @@ void Executor::run_steps() {
     if (state.is_dirty) prepare(position);
     StepEvent event;
     if constexpr (IsObserved) {
-      event = {static_cast<size_t>(position), step_name(state.kind), plan_.steps[position].node,
-               state.kind == Step::Kind::launch ? &state : nullptr};
+      event = probe.event();
       options_->observer->before(event);
     }
     if (state.is_plain_launch) {
@@ -170,6 +163,17 @@ void Executor::run_steps() {
       options_->observer->after(event);
     }
     if (has_deadline || activity_.load(std::memory_order_relaxed) == Activity::cancelled) check_interruption();
+  }
+}
+
+void Executor::run_observed() {
+  const Probe probe(*this);
+  options_->observer->started(probe);
+  try {
+    run_steps<true>();
+  } catch (const std::exception& error) {
+    options_->observer->failed(probe.event(), error);
+    throw;
   }
 }
 

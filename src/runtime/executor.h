@@ -1,6 +1,7 @@
 // Runs a plan. It holds all that changes: shapes, memory, launch parameters, and the choices of control flow.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <memory>
@@ -33,6 +34,7 @@ class Executor {
 
  private:
   enum class Activity : uint8_t { idle, running, cancelled };
+  friend class Probe;
   class Turn;
   class StepTiling;
 
@@ -72,6 +74,9 @@ class Executor {
     bool is_plain_launch = false;
     bool is_empty = false;
     std::vector<std::max_align_t> parameters;
+    // What tiling last asked for.
+    size_t parameter_bytes = 0;
+    std::array<size_t, 2> workspace_bytes = {};
 
     void set_workspace_stride(size_t bytes) { workspace_stride_ = bytes; }
     const Node& node() const override { return *step_->node; }
@@ -82,6 +87,10 @@ class Executor {
     Stream* stream() const override { return executor_->streams_[step_->stream]; }
     Queue& queue(size_t index) const override { return *executor_->queues_[step_->queues.at(index)]; }
     void check_cancelled() const override { executor_->check_interruption(); }
+    bool is_traced() const override { return executor_->options_->observer != nullptr; }
+    void trace(std::string_view line) const override {
+      if (is_traced()) executor_->options_->observer->traced(node(), line);
+    }
 
    private:
     Executor* executor_;
@@ -91,6 +100,7 @@ class Executor {
   // executor.cc
   template <bool IsObserved>
   void run_steps();
+  void run_observed();
   void launch(Index position);
   void check_interruption();
   void forget_shapes();

@@ -41,6 +41,7 @@ class Executor::StepTiling final : public Tiling {
     executor_.memory_.reserve(stream.shared_workspace, shared_bytes);
     executor_.memory_.reserve(stream.thread_workspace, aligned_size(bytes_per_thread) * thread_count());
     executor_.steps_[position_].set_workspace_stride(aligned_size(bytes_per_thread));
+    executor_.steps_[position_].workspace_bytes = {shared_bytes, aligned_size(bytes_per_thread) * thread_count()};
   }
 
  private:
@@ -49,6 +50,7 @@ class Executor::StepTiling final : public Tiling {
   void* reserve_parameters(size_t bytes) override {
     std::vector<std::max_align_t>& storage = executor_.steps_[position_].parameters;
     storage.resize(std::max(storage.size(), bytes / sizeof(std::max_align_t) + 1));
+    executor_.steps_[position_].parameter_bytes = bytes;
     void* address = storage.data();
     for (const uint32_t site : executor_.plan_.steps[position_].tiling_sites) {
       std::memcpy(executor_.memory_.args(site), static_cast<const void*>(&address), sizeof(address));

@@ -83,6 +83,9 @@ class Launch : public Operands {
   // Throws `Cancelled` if the run is cancelled or out of time. A kernel that waits, or works long outside `threads`,
   // calls it now and then.
   virtual void check_cancelled() const = 0;
+  // Adds a line to the run's trace. Ask `is_traced` first, so that other runs make no text. Not from a worker thread.
+  virtual bool is_traced() const { return false; }
+  virtual void trace(std::string_view /*line*/) const {}
 
  protected:
   const void* args_ = nullptr;

@@ -82,6 +82,12 @@ struct Rewrite {
 // what that leaves unused, and says whether anything changed.
 bool apply_rewrites(Graph& graph, std::span<const Rewrite> rewrites);
 
+// Runs a stage of an optimiser under a name, unless the user has switched that off. `verify` bisects over such passes,
+// so the model must stay right without any of them. Passes nest, and each `Rewrite` counts as one.
+void run_pass(Graph& graph, std::string_view name, const std::function<void(Graph&)>& pass);
+// The same question, for a pass that is no call of its own.
+bool is_pass_enabled(const Graph& graph, std::string_view name);
+
 // Puts `replacements` in the place of a node's outputs and erases it.
 void replace_node(Node& node, const Values& replacements);
 

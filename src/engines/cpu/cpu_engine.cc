@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "engines/cpu/kernel_table.h"
 #include "engines/cpu/optimizer.h"
+#include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {
 namespace {
@@ -64,13 +65,13 @@ class CpuEngine : public Engine {
   }
 
   void optimize_partition(Graph& partition) const override {
-    widen_float16(partition);
-    gather_one_hot_products(partition);
-    fuse_products(partition);
-    fuse_rows(partition);
-    fuse_sums_of_squares(partition);
-    fuse_elements(partition);
-    choose_layouts(partition);
+    run_pass(partition, "widen_float16", widen_float16);
+    run_pass(partition, "gather_one_hot_products", gather_one_hot_products);
+    run_pass(partition, "fuse_products", fuse_products);
+    run_pass(partition, "fuse_rows", fuse_rows);
+    run_pass(partition, "fuse_sums_of_squares", fuse_sums_of_squares);
+    run_pass(partition, "fuse_elements", fuse_elements);
+    run_pass(partition, "choose_layouts", choose_layouts);
   }
 
   std::shared_ptr<const Kernel> build(const Node& node) const override {

@@ -12,19 +12,22 @@ namespace {
 int64_t formula_number(std::string_view token) {
   int64_t number = 0;
   const auto [end, error] = std::from_chars(token.data(), token.data() + token.size(), number);
-  if (error != std::errc() || end != token.data() + token.size()) fail<ModelError>("{} is no part of a formula", quote(token));
+  if (error != std::errc() || end != token.data() + token.size())
+    fail<ModelError>("{} is no part of a formula", quote(token));
   return number;
 }
 
-// The tokens are in postfix order: a number, "INPUT:AXIS", or an operation on the two values before it. Each value that is
-// left is one element.
+// The tokens are in postfix order: a number, "INPUT:AXIS", or an operation on the two values before it. Each value that
+// is left is one element.
 Dims evaluate_formula(const Texts& tokens, const std::function<Dim(int64_t input, int64_t axis)>& size_of_input) {
   using Operation = Dim (*)(Dim, Dim);
   constexpr std::array<std::pair<std::string_view, Operation>, 6> operations{
-      {{"add", &operator+}, {"multiply", &operator*}, {"floor_div", floor_div}, {"min", min}, {"max", max}, {"broadcast", broadcast}}};
+      {{"add", &operator+ },
+        {"multiply", &operator* }, {"floor_div", floor_div}, {"min", min}, {"max", max}, {"broadcast", broadcast}}};
   Dims stack;
   for (const std::string_view token : tokens) {
-    const auto* operation = std::find_if(operations.begin(), operations.end(), [&](const auto& entry) { return entry.first == token; });
+    const auto* operation =
+        std::find_if(operations.begin(), operations.end(), [&](const auto& entry) { return entry.first == token; });
     if (operation != operations.end() && stack.size() >= 2) {
       const Dim right = stack.back();
       stack.pop_back();
@@ -63,7 +66,8 @@ void add_internal_operators(Registry& registry) {
       .name = "ShapeValues",
       .inputs = {variadic("sources", dtypes::anything)},
       .outputs = {required("values", dtypes::indices | DType::boolean)},
-      .attributes = {required_attribute("formula", AttributeKind::texts), required_attribute("shape", AttributeKind::integers),
+      .attributes = {required_attribute("formula", AttributeKind::texts),
+                     required_attribute("shape", AttributeKind::integers),
                      required_attribute("dtypes", AttributeKind::integers)},
       .output_dtype = listed_dtype,
       .infer = infer_shape_values,
@@ -77,11 +81,21 @@ void add_internal_operators(Registry& registry) {
       .infer = same_shape_as_input,
       .reference = [](Launch& op) { std::memcpy(op.output(0).data, op.input(0).data, op.input(0).bytes()); },
   });
+  // Holds on to a value that the user's model calls "name", for an observer to read. It needs no kernel.
+  registry.add_operator({
+      .name = "Keep",
+      .inputs = {required("value", dtypes::anything)},
+      .attributes = {required_attribute("name", AttributeKind::text)},
+      .infer = [](Inference&) {},
+      .accepts_unknown_rank = true,
+      .has_effects = true,
+  });
   // All that is kept of a subgraph that can only fail.
   registry.add_operator({
       .name = "Fail",
       .outputs = {variadic("results", dtypes::anything)},
-      .attributes = {required_attribute("reason", AttributeKind::text), required_attribute("dtypes", AttributeKind::integers)},
+      .attributes = {required_attribute("reason", AttributeKind::text),
+                     required_attribute("dtypes", AttributeKind::integers)},
       .output_dtype = listed_dtype,
       .infer = [](Inference& op) { op.fail("{}", op.attributes().text("reason")); },
   });

@@ -1,0 +1,56 @@
+#include "diagnostics/work.h"
+
+#include <algorithm>
+
+#include "treadle/extend/graph.h"
+
+namespace treadle {
+namespace {
+
+double elements_of(const TensorView& tensor) { return tensor ? static_cast<double>(tensor.size()) : 0; }
+
+// 1 for an axis that the tensor lacks.
+double size_along(const TensorView& tensor, int64_t axis) {
+  return axis >= -tensor.rank() && axis < tensor.rank() ? static_cast<double>(tensor.dim(axis)) : 1;
+}
+
+double multiply_adds_of(const Operands& operands) {
+  const std::string& op = operands.node().op();
+  const Attributes& attributes = operands.attributes();
+  const TensorView x = operands.input(0);
+  const double results = elements_of(operands.output(0));
+  if (op == "DotProductAttention" || op == "Attention" || op == "com.microsoft.MultiHeadAttention") {
+    return 2 * results * size_along(operands.input(1), -2);
+  }
+  if (op == "LSTM" || op == "GRU" || op == "RNN") {
+    return size_along(x, 0) * size_along(x, 1) * (elements_of(operands.input(1)) + elements_of(operands.input(2)));
+  }
+  if (op.ends_with("Linear") && !operands.node().definition().is_heavy) return 0;
+  if (op.ends_with("Linear") || op.find("MatMul") != std::string::npos || op == "Gemm") {
+    return results * size_along(x, attributes.has("transA") && attributes.flag("transA") ? -2 : -1);
+  }
+  if (op == "WinogradConv") return results * size_along(x, 1) * 9;
+  if (op == "LineWinogradConv") return results * size_along(x, 1) * static_cast<double>(attributes.integer("taps"));
+  const TensorView weights = operands.input(op == "QLinearConv" ? 3 : 1);
+  const double filter = elements_of(weights) / std::max(size_along(weights, 0), 1.0);
+  if (op.ends_with("ConvTranspose")) return elements_of(x) * filter;
+  return op.ends_with("Conv") || op == "ConvInteger" ? results * filter : 0;
+}
+
+}  // namespace
+
+Work work_of(const Operands& operands) {
+  const std::string& op = operands.node().op();
+  double read = 0;
+  double written = 0;
+  for (size_t index = 0; index < operands.input_count(); ++index) {
+    if (const TensorView input = operands.input(index)) read += static_cast<double>(input.bytes());
+  }
+  for (size_t index = 0; index < operands.output_count(); ++index)
+    written += static_cast<double>(operands.output(index).bytes());
+  // These read only what they write.
+  if (op.find("Gather") != std::string::npos || op == "Slice") read = std::min(read, written);
+  return {2 * multiply_adds_of(operands), read + written};
+}
+
+}  // namespace treadle
