@@ -21,7 +21,8 @@ void redirect_outer_values(Graph& graph, const std::function<Value*(Value*)>& re
   }
 }
 
-// Gives each subgraph its own copy of outer constants and a parameter for every other outer value that any of them reads.
+// Gives each subgraph its own copy of outer constants and a parameter for every other outer value that any of them
+// reads.
 Values capture_outer_values(const std::vector<std::unique_ptr<Graph>>& subgraphs) {
   Values captures;
   std::unordered_map<const Value*, size_t> positions;
@@ -49,7 +50,8 @@ Values capture_outer_values(const std::vector<std::unique_ptr<Graph>>& subgraphs
 
 Builder::Builder(Graph& graph) : graph_(&graph) {}
 
-Builder::Builder(Node& anchor) : origins(anchor.origins), engine(anchor.engine), graph_(&anchor.graph()), anchor_(&anchor) {}
+Builder::Builder(Node& anchor)
+    : origins(anchor.origins), engine(anchor.engine), graph_(&anchor.graph()), anchor_(&anchor) {}
 
 Node& Builder::insert(std::string_view op, const Values& inputs, Attributes attributes, size_t output_count) {
   for (const Value* input : inputs) {
@@ -79,7 +81,9 @@ Value* Builder::constant(Tensor tensor) { return graph_->add_constant(std::move(
 
 Value* Builder::integer(int64_t value) { return constant(Tensor::scalar(value)); }
 
-Value* Builder::integers(const Integers& values) { return constant(Tensor::of({static_cast<int64_t>(values.size())}, values)); }
+Value* Builder::integers(const Integers& values) {
+  return constant(Tensor::of({static_cast<int64_t>(values.size())}, values));
+}
 
 Value* Builder::scalar(double value, DType dtype) {
   Tensor tensor = Tensor::uninitialized(dtype, {});
@@ -135,6 +139,7 @@ Values Builder::add_if(Value* condition, const Body& then_branch, const Body& el
 }
 
 Values Builder::add_case(Value* index, const std::vector<Body>& branches) {
+  if (branches.empty()) fail<ModelError>("a Case needs at least one branch");
   std::vector<std::unique_ptr<Graph>> graphs;
   graphs.reserve(branches.size());
   for (const Body& branch : branches) graphs.push_back(subgraph(0, branch));

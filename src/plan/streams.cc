@@ -21,6 +21,7 @@ class StreamPlanner {
       : plan_(plan),
         never_(plan.streams.size(), none),
         clocks_(plan.streams.size(), never_),
+        asked_(never_),
         writes_(plan.buffers.size(), never_),
         touches_(plan.buffers.size(), never_) {}
 
@@ -31,12 +32,15 @@ class StreamPlanner {
 
  private:
   Index space_of(const Step& step) const {
-    if (step.kind == Step::Kind::copy) return std::max(plan_.buffers[step.moves[0].from.buffer].space, plan_.buffers[step.moves[0].to.buffer].space);
+    if (step.kind == Step::Kind::copy)
+      return std::max(plan_.buffers[step.moves[0].from.buffer].space, plan_.buffers[step.moves[0].to.buffer].space);
     if (step.kind != Step::Kind::launch) return host;
-    return static_cast<Index>(std::find(plan_.devices.begin(), plan_.devices.end(), step.engine->device()) - plan_.devices.begin());
+    return static_cast<Index>(std::find(plan_.devices.begin(), plan_.devices.end(), step.engine->device()) -
+                              plan_.devices.begin());
   }
 
-  // A step goes on where one of its inputs was the last thing made. Otherwise it starts on the stream that has been idle longest.
+  // A step goes on where one of its inputs was the last thing made. Otherwise it starts on the stream that has been
+  // idle longest.
   Index choose_stream(Index space, const Clock& needed) const {
     Index best = none;
     const auto rank = [&](Index stream) {
@@ -56,15 +60,16 @@ class StreamPlanner {
     for_each_access(plan_, step, [&](const Access& access) {
       advance(access.by_host ? by_host : by_stream, access.writes ? touches_[access.buffer] : writes_[access.buffer]);
     });
-    // Which steps ran before a jump's target is not known at load, so nothing stays pending across control flow.
-    if (step.kind >= Step::Kind::fail || position + 1 == plan_.steps.size()) {
-      for (Index stream = 0; stream < clocks_.size(); ++stream) by_host[stream] = clocks_[stream][stream];
-    }
+    // Which steps ran before a jump's target is not known at load, so nothing stays pending across control flow. A
+    // stream that is known to be done through an event is still asked, since it may hold a failure.
+    const bool settles_all = step.kind >= Step::Kind::fail || position + 1 == plan_.steps.size();
     step.stream = choose_stream(space_of(step), by_stream);
     for (Index stream = 1; stream < clocks_.size(); ++stream) {
       // An event cannot cross devices.
-      if (plan_.streams[stream].space != plan_.streams[step.stream].space) by_host[stream] = std::max(by_host[stream], by_stream[stream]);
-      if (by_host[stream] <= clocks_[host][stream]) continue;
+      if (plan_.streams[stream].space != plan_.streams[step.stream].space)
+        by_host[stream] = std::max(by_host[stream], by_stream[stream]);
+      if (settles_all ? asked_[stream] == clocks_[stream][stream] : by_host[stream] <= clocks_[host][stream]) continue;
+      asked_[stream] = clocks_[stream][stream];
       step.awaited_streams.push_back(stream);
       advance(clocks_[host], clocks_[stream]);
     }
@@ -102,13 +107,15 @@ class StreamPlanner {
         for_each_access(plan_, plan_.steps[position], [&](const Access& access) {
           if (!access.writes || plan_.buffers[access.buffer].space != space) return;
           const Clock& clock = access.by_host ? host_knew_[position] : started_[position];
-          for (size_t stream = 0; stream < clock.size(); ++stream) known[position][stream] = std::min(known[position][stream], clock[stream]);
+          for (size_t stream = 0; stream < clock.size(); ++stream)
+            known[position][stream] = std::min(known[position][stream], clock[stream]);
         });
       }
       for (size_t index = 0; index < plan_.buffers.size(); ++index) {
         Buffer& buffer = plan_.buffers[index];
         for (size_t stream = 1; buffer.space == space && stream < plan_.streams.size(); ++stream) {
-          const auto free = std::partition_point(known.begin(), known.end(), [&](const Clock& clock) { return clock[stream] < touches_[index][stream]; });
+          const auto free = std::partition_point(
+              known.begin(), known.end(), [&](const Clock& clock) { return clock[stream] < touches_[index][stream]; });
           buffer.last = std::max(buffer.last, static_cast<Index>(free - known.begin()) - 1);
         }
       }
@@ -118,6 +125,8 @@ class StreamPlanner {
   Plan& plan_;
   const Clock never_;
   std::vector<Clock> clocks_;
+  // The last step of each stream when the host last waited for that stream itself.
+  Clock asked_;
   // By buffer: the last step on each stream that wrote it, and that touched it at all.
   std::vector<Clock> writes_;
   std::vector<Clock> touches_;
@@ -131,7 +140,8 @@ class StreamPlanner {
 void assign_streams(Plan& plan) {
   plan.streams.emplace_back();
   for (Index space = 1; space < plan.devices.size(); ++space) {
-    plan.streams.insert(plan.streams.end(), std::clamp(plan.devices[space]->stream_count(), 1, most_streams_per_device), {space});
+    plan.streams.insert(plan.streams.end(), std::clamp(plan.devices[space]->stream_count(), 1, most_streams_per_device),
+                        {space});
   }
   if (plan.streams.size() > 1) StreamPlanner(plan).run();
 }

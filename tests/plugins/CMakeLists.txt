@@ -1,0 +1,7 @@
+foreach(fault without_entry of_another_version that_throws)
+  add_library(treadle_${fault} MODULE faulty_plugin.cc)
+  target_compile_definitions(treadle_${fault} PRIVATE ${fault})
+  target_link_libraries(treadle_${fault} PRIVATE treadle)
+  set_target_properties(treadle_${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  add_dependencies(treadle_tests treadle_${fault})
+endforeach()
