@@ -11,6 +11,7 @@ namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
+constexpr int difference_status = 3;
 
 // An option that may be given many times, with one value each time.
 CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* form,
@@ -58,18 +59,37 @@ void add_threads_option(CLI::App& command, Arguments& arguments) {
       ->check(CLI::Range(1, 4096));
 }
 
+void add_timeout_option(CLI::App& command, Arguments& arguments) {
+  command.add_option("--timeout", arguments.timeout, "End a run after this long")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SECONDS");
+}
+
+template <class Bytes>
+void add_bytes_option(CLI::App& command, const char* name, Bytes& bytes, const char* help) {
+  command.add_option(name, bytes, help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("BYTES");
+}
+
 void add_run_options(CLI::App& command, Arguments& arguments) {
   add_model_options(command, arguments);
   add_list(command, "--input", arguments.inputs, "NAME=FILE", "An input from an .npy or .pb file; others are made up");
   add_list(command, "--dim", arguments.dims, "NAME=N",
            "The size of a dimension, or of 'INPUT[AXIS]', in made-up inputs");
   add_threads_option(command, arguments);
-  command.add_option("--memory-limit", arguments.memory_limit, "Refuse a run that needs more, as in 64MiB")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->type_name("BYTES");
-  command.add_option("--timeout", arguments.timeout, "End a run after this long")
-      ->check(CLI::PositiveNumber.description(""))
-      ->type_name("SECONDS");
+  add_bytes_option(command, "--memory-limit", arguments.memory_limit, "Refuse a run that needs more, as in 64MiB");
+  add_timeout_option(command, arguments);
+}
+
+void add_debugging_options(CLI::App& run, Arguments& arguments) {
+  run.add_flag("--trace", arguments.trace, "Show each step, on standard error");
+  add_list(run, "--dump", arguments.dumps, "PATTERN", "Show the values of this name; * stands for any text");
+  run.add_flag("--check-nan", arguments.check_nan, "Stop at the first node that makes a NaN or an infinity");
+  run.add_option("--exception-dump", arguments.exception_dump, "If a kernel fails, save there what `replay` needs")
+      ->type_name("DIR");
+  add_bytes_option(run, "--exception-dump-limit", arguments.exception_dump_limit,
+                   "For a dump's tensors; by default 1GiB");
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -80,12 +100,15 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run = add_command(app, "run", "Run a model once and summarise its outputs", run_command, arguments);
   add_run_options(run, arguments);
   run.add_option("-o,--output", arguments.output, "Write the outputs there as .npy files")->type_name("DIR");
-  run.add_flag("--trace", arguments.trace, "Show each step, on standard error");
+  add_debugging_options(run, arguments);
 
   CLI::App& inspect = add_command(app, "inspect", "Show inputs, outputs, nodes, engines and the memory bound",
                                   inspect_command, arguments);
-  add_model_options(inspect, arguments);
-  add_threads_option(inspect, arguments);
+  add_run_options(inspect, arguments);
+  inspect.add_flag("--passes", arguments.passes, "Also list the passes");
+  inspect.add_option("--graph", arguments.graph, "Draw the compiled graph as .svg, or write .dot")->type_name("FILE");
+  inspect.add_option("--memory-plan", arguments.memory_plan, "Run once, and draw the memory plan as .svg")
+      ->type_name("FILE");
 
   CLI::App& bench = add_command(app, "bench", "Time loading, the first run and warm runs", bench_command, arguments);
   add_run_options(bench, arguments);
@@ -99,12 +122,28 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   profile.add_option("--top", arguments.top, "How many of the slowest nodes to show")->capture_default_str();
   profile.add_option("--timeline", arguments.timeline, "Write the last run there, for Perfetto")->type_name("FILE");
 
+  CLI::App& verify = add_command(app, "verify", "Compare with the reference, and find the cause of a difference",
+                                 verify_command, arguments);
+  add_run_options(verify, arguments);
+  verify.remove_option(verify.get_option("--memory-limit"));
+  verify.add_option("--tolerance", arguments.tolerance, "As a fraction of a value's largest element")
+      ->check(CLI::NonNegativeNumber.description(""));
+
+  CLI::App& replay =
+      add_command(app, "replay", "Run a failed kernel again from its exception dump", replay_command, arguments);
+  replay.add_option("dump", arguments.exception_dump, "The folder that the error named")->required()->type_name("DIR");
+  replay.add_option("--engine", arguments.engine, "By default, the one on which it failed")->type_name("NAME");
+  replay.add_option("-o,--output", arguments.output, "If it succeeds, write its outputs there")->type_name("DIR");
+  add_threads_option(replay, arguments);
+  add_timeout_option(replay, arguments);
+
   add_command(app, "engines", "List the engines, and why any cannot work here", engines_command, arguments);
   add_command(app, "ops", "List the operators of each engine", ops_command, arguments)
       .add_flag("--markdown", arguments.markdown, "Print the page docs/operators.md");
 }
 
 int report_error(const char* message, int status) {
+  std::fflush(stdout);
   std::fprintf(stderr, "error: %s\n", message);
   if (status == usage_status) std::fputs("  `treadle --help` and `treadle COMMAND --help` show the usage\n", stderr);
   return status;
@@ -136,6 +175,8 @@ int main(int count, char** words) {
   using namespace treadle::cli;
   try {
     return run_command_line(count, words);
+  } catch (const DifferenceFound&) {
+    return difference_status;
   } catch (const UsageError& error) {
     return report_error(error.what(), usage_status);
   } catch (const std::exception& error) {

@@ -13,7 +13,7 @@ target_include_directories(treadle
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(treadle SYSTEM
-  PRIVATE ${generated} ${FLATBUFFERS_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+  PRIVATE ${generated} ${FLATBUFFERS_INCLUDE_DIR} ${JSON_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_compile_features(treadle PUBLIC cxx_std_20)
 target_compile_definitions(treadle PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
 target_compile_options(treadle PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden -fno-math-errno)

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "treadle/session.h"
+
 namespace treadle::cli {
 
 // The command line itself is wrong.
@@ -14,6 +16,9 @@ class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+// `verify` has reported a difference.
+class DifferenceFound : public std::exception {};
 
 // As typed. A command reads only those that it offers.
 struct Arguments {
@@ -42,6 +47,15 @@ struct Arguments {
 
   std::string output;
   bool trace = false;
+  std::vector<std::string> dumps;
+  bool check_nan = false;
+  std::string exception_dump;
+  size_t exception_dump_limit = SessionOptions().exception_dump_limit;
+  std::string engine;
+  std::optional<double> tolerance;
+  std::string graph;
+  std::string memory_plan;
+  bool passes = false;
   std::optional<size_t> runs;
   std::string timeline;
   size_t top = 20;
@@ -53,6 +67,8 @@ void run_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void profile_command(const Arguments& arguments);
+void verify_command(const Arguments& arguments);
+void replay_command(const Arguments& arguments);
 void engines_command(const Arguments& arguments);
 void ops_command(const Arguments& arguments);
 

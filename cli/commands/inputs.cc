@@ -7,11 +7,11 @@
 #include <set>
 
 #include "commands/settings.h"
-#include "files/npy.h"
 #include "files/protobuf.h"
 #include "treadle/error.h"
 #include "treadle/extend/dtype_set.h"
 #include "treadle/extend/tensor_view.h"
+#include "treadle/npy.h"
 
 namespace treadle::cli {
 namespace {

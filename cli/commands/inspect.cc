@@ -3,8 +3,10 @@
 
 #include <array>
 
+#include "commands/inputs.h"
 #include "commands/open_model.h"
 #include "commands/terminal.h"
+#include "treadle/pictures.h"
 
 namespace treadle::cli {
 namespace {
@@ -122,13 +124,28 @@ void print_report(const Model& model, const ModelReport& report, std::optional<s
   fmt::print("memory bound\n  {}\n", bound ? format_bytes(*bound) : "none: " + report.unbounded_reason);
 }
 
+void draw_pictures(const Model& model, const Arguments& arguments) {
+  const Progress progress("drawing");
+  if (!arguments.graph.empty()) draw_graph(model, arguments.graph);
+  if (arguments.memory_plan.empty()) return;
+  Session session = open_session(model, arguments);
+  draw_memory_plan(session, gather_inputs(model, arguments), arguments.memory_plan, {.timeout = arguments.timeout});
+}
+
 }  // namespace
 
 void inspect_command(const Arguments& arguments) {
   const Model model = open_model(arguments);
   const ModelReport report = model.report();
   const std::optional<size_t> bound = model.memory_bound(arguments.threads);
-  if (!arguments.json) return print_report(model, report, bound);
+  draw_pictures(model, arguments);
+  if (!arguments.json) {
+    print_report(model, report, bound);
+    if (arguments.passes)
+      fmt::print("passes\n  {}\n",
+                 report.passes.empty() ? "none are known" : fmt::to_string(fmt::join(report.passes, "\n  ")));
+    return;
+  }
   print_json({{"inputs", infos_json(model.inputs())},
               {"outputs", infos_json(model.outputs())},
               {"metadata", model.metadata()},

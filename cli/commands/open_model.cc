@@ -12,24 +12,7 @@ Model compile_onnx(const Arguments& arguments) {
   if (arguments.no_mmap || arguments.check_weights || !arguments.fallback_engines.empty()) {
     throw UsageError("--no-mmap, --check-weights and --fallback-engines need a .trdl file");
   }
-  CompileOptions options{.optimize = !arguments.no_optimize,
-                         .disabled_passes = arguments.disabled_passes,
-                         .keep = arguments.keep,
-                         .tie_dims = !arguments.no_tie_dims,
-                         .feedable = arguments.feedable,
-                         .registry = open_registry(arguments)};
-  if (!arguments.engines.empty()) options.engines = arguments.engines;
-  for (const std::string& text : arguments.ranges) {
-    constexpr std::string_view usage = "--range NAME=1..512 or --range 'INPUT[AXIS]=1..512'";
-    const Setting setting = parse_setting(text, FreeText::key, usage);
-    const std::optional<Range> range = parse_range(setting.key, setting.value);
-    if (!range) throw UsageError(fmt::format("cannot read the range {:?}; write it as {}", text, usage));
-    options.ranges.push_back(*range);
-  }
-  for (const std::string& text : arguments.pins) {
-    const Setting pin = parse_setting(text, FreeText::key, "--pin NODE=ENGINE");
-    options.pins[pin.key] = pin.value;
-  }
+  const CompileOptions options = compile_options(arguments);
   const Progress progress("compiling");
   return compile(arguments.model, options);
 }
@@ -65,6 +48,28 @@ Registry open_registry(const Arguments& arguments) {
   return registry;
 }
 
+CompileOptions compile_options(const Arguments& arguments) {
+  CompileOptions options{.optimize = !arguments.no_optimize,
+                         .disabled_passes = arguments.disabled_passes,
+                         .keep = arguments.keep,
+                         .tie_dims = !arguments.no_tie_dims,
+                         .feedable = arguments.feedable,
+                         .registry = open_registry(arguments)};
+  if (!arguments.engines.empty()) options.engines = arguments.engines;
+  for (const std::string& text : arguments.ranges) {
+    constexpr std::string_view usage = "--range NAME=1..512 or --range 'INPUT[AXIS]=1..512'";
+    const Setting setting = parse_setting(text, FreeText::key, usage);
+    const std::optional<Range> range = parse_range(setting.key, setting.value);
+    if (!range) throw UsageError(fmt::format("cannot read the range {:?}; write it as {}", text, usage));
+    options.ranges.push_back(*range);
+  }
+  for (const std::string& text : arguments.pins) {
+    const Setting pin = parse_setting(text, FreeText::key, "--pin NODE=ENGINE");
+    options.pins[pin.key] = pin.value;
+  }
+  return options;
+}
+
 bool is_compiled(const std::filesystem::path& path) { return path.extension() == ".trdl"; }
 
 Model open_model(const Arguments& arguments) {
@@ -74,7 +79,10 @@ Model open_model(const Arguments& arguments) {
 }
 
 Session open_session(const Model& model, const Arguments& arguments) {
-  return Session(model, {.threads = arguments.threads, .memory_limit = arguments.memory_limit});
+  return Session(model, {.threads = arguments.threads,
+                         .memory_limit = arguments.memory_limit,
+                         .exception_dump = arguments.exception_dump,
+                         .exception_dump_limit = arguments.exception_dump_limit});
 }
 
 }  // namespace treadle::cli

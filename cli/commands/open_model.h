@@ -7,6 +7,7 @@
 namespace treadle::cli {
 
 Registry open_registry(const Arguments& arguments);
+CompileOptions compile_options(const Arguments& arguments);
 bool is_compiled(const std::filesystem::path& path);
 // Compiles or loads, and prints the warnings.
 Model open_model(const Arguments& arguments);

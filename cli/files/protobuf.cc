@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
-#include "files/whole_file.h"
 #include "treadle/treadle.h"
 
 namespace treadle::cli {
@@ -25,6 +28,15 @@ constexpr int tensor_name = 8;
 constexpr int tensor_item = 3;
 constexpr int optional_sequence_item = 5;
 }  // namespace field
+
+std::string contents_of(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string contents;
+  std::array<char, 65536> block;
+  while (file.read(block.data(), block.size()) || file.gcount() > 0) contents.append(block.data(), file.gcount());
+  if (!file.eof()) throw Error(fmt::format("cannot read {:?}: {}", path.string(), std::strerror(errno)));
+  return contents;
+}
 
 // The importer knows every encoding of a tensor, so it is given a model whose one output is this constant.
 Tensor parse_tensor_proto(std::string tensor) {
@@ -61,7 +73,7 @@ Tensor parse_value_proto(const std::string& bytes, ValueKind kind) {
 }  // namespace
 
 Tensor read_protobuf(const std::filesystem::path& path, ValueKind kind) {
-  const std::string contents = read_file(path);
+  const std::string contents = contents_of(path);
   try {
     return parse_value_proto(contents, kind);
   } catch (const std::exception& error) {

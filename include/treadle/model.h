@@ -103,6 +103,7 @@ class Model {
 
  private:
   friend class Session;
+  friend void draw_graph(const Model& model, const std::filesystem::path& path);
   std::shared_ptr<Implementation> implementation_;
 };
 

@@ -3,12 +3,16 @@
 
 #include <string_view>
 
+#include "treadle/dump.h"
 #include "treadle/error.h"
 #include "treadle/model.h"
 #include "treadle/observer.h"
+#include "treadle/pictures.h"
 #include "treadle/profile.h"
+#include "treadle/replay.h"
 #include "treadle/session.h"
 #include "treadle/tensor.h"
+#include "treadle/verify.h"
 
 namespace treadle {
 

@@ -10,6 +10,7 @@ void bind_registry(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_profile(nb::module_& module);
+void bind_debugging(nb::module_& module);
 void bind_builder(nb::module_& module);
 
 }  // namespace treadle::python

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "arrays.h"
+#include "observers.h"
 #include "treadle/error.h"
-#include "treadle/observer.h"
 
 namespace treadle::python {
 namespace {
@@ -142,14 +142,8 @@ nb::object call(const BoundModel& bound, Session* session, nb::handle inputs, co
   RunOptions run_options;
   run_options.poll = check_signals;
   if (!options.timeout.is_none()) run_options.timeout = static_cast<double>(nb::float_(options.timeout));
-  std::unique_ptr<Observer> trace;
-  if (!options.trace.is_none()) {
-    trace = make_trace([write = options.trace](std::string_view line) {
-      const nb::gil_scoped_acquire acquired;
-      write(to_str(line));
-    });
-    run_options.observer = trace.get();
-  }
+  const std::vector<std::unique_ptr<Observer>> observers = observers_for(options);
+  if (!observers.empty()) run_options.observer = observers.back().get();
 
   if (options.outputs.is_none() && options.out.is_none()) {
     nb::object outputs = call_by_position(bound, session, inputs, run_options);

@@ -35,6 +35,8 @@ struct CallOptions {
   nb::handle out;
   nb::handle timeout;
   nb::handle trace;
+  nb::handle dump;
+  bool check_nan;
 };
 
 // Runs on `session` or, if that is null, on one borrowed from the model. The GIL is released meanwhile.
@@ -51,14 +53,16 @@ template <class Class, class Run>
 void define_run(nb::class_<Class>& binding, Run run) {
   binding.def(
       "run",
-      [run](Class& self, nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle timeout, nb::handle trace) {
-        return run(self, inputs, CallOptions{outputs, out, timeout, trace});
-      },
+      [run](Class& self, nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle timeout, nb::handle trace,
+            nb::handle dump,
+            bool check_nan) { return run(self, inputs, CallOptions{outputs, out, timeout, trace, dump, check_nan}); },
       nb::arg("inputs"), nb::kw_only(), nb::arg("outputs") = nb::none(), nb::arg("out") = nb::none(),
-      nb::arg("timeout") = nb::none(), nb::arg("trace") = nb::none(),
+      nb::arg("timeout") = nb::none(), nb::arg("trace") = nb::none(), nb::arg("dump") = nb::none(),
+      nb::arg("check_nan") = false,
       "Runs the model on a dict of arrays, and returns a dict of arrays that the caller owns.\n\n"
-      "`outputs` lists the names wanted, `out` maps names to arrays to write into, `timeout` is in seconds, and\n"
-      "`trace` is called with a line of text for each step.");
+      "`outputs` lists the names wanted, `out` maps names to arrays to write into, `timeout` is in seconds.\n"
+      "`trace` is called with a line of text for each step. `dump` maps patterns for the names of values to functions\n"
+      "of (name, array, iterations). `check_nan` stops at the first node that makes a NaN or an infinity.");
 }
 
 }  // namespace treadle::python

@@ -40,5 +40,6 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_session(module);
   bind_profile(module);
+  bind_debugging(module);
   bind_builder(module);
 }

@@ -47,8 +47,11 @@ void bind_session(nb::module_& module) {
   nb::class_<BoundSession> session(module, "Session");
   session
       .def("__init__",
-           [](BoundSession* self, const BoundModel& bound, int threads, std::optional<size_t> memory_limit) {
-             new (self) BoundSession{bound, Session(bound.model, {threads, memory_limit})};
+           [](BoundSession* self, const BoundModel& bound, int threads, std::optional<size_t> memory_limit,
+              const std::string& exception_dump, std::optional<size_t> exception_dump_limit) {
+             SessionOptions options{threads, memory_limit, exception_dump};
+             if (exception_dump_limit) options.exception_dump_limit = *exception_dump_limit;
+             new (self) BoundSession{bound, Session(bound.model, options)};
            })
       .def_prop_ro(
           "memory_used", [](const BoundSession& self) { return self.session.memory_used(); },

@@ -2,6 +2,7 @@
 
 from treadle import _core
 from treadle.builder import GraphBuilder, Value
+from treadle.debugging import Replay, Verification, draw_graph, draw_memory_plan, replay, verify
 from treadle.errors import Cancelled, Error, InputError, KernelError, LimitError, ModelError
 from treadle.model import Model, compile, load
 from treadle.profiling import Profile, ProfileEntry, profile
@@ -24,10 +25,16 @@ __all__ = [
     "ProfileEntry",
     "Queue",
     "Registry",
+    "Replay",
     "Session",
     "Value",
     "ValueInfo",
+    "Verification",
     "compile",
+    "draw_graph",
+    "draw_memory_plan",
     "load",
     "profile",
+    "replay",
+    "verify",
 ]

@@ -38,6 +38,8 @@ class _Runner:
         out: Mapping[str, Array] | None = None,
         timeout: float | None = None,
         trace: Callable[[str], object] | None = None,
+        dump: dict[str, Callable[[str, Any, tuple[int, ...]], object]] | None = None,
+        check_nan: bool = False,
     ) -> dict[str, Any]: ...
     def trim(self) -> None: ...
 
@@ -60,7 +62,15 @@ class Queue:
     def size(self) -> int: ...
 
 class Session(_Runner):
-    def __init__(self, model: Model, threads: int, memory_limit: int | None, /) -> None: ...
+    def __init__(
+        self,
+        model: Model,
+        threads: int,
+        memory_limit: int | None,
+        exception_dump: str,
+        exception_dump_limit: int | None,
+        /,
+    ) -> None: ...
     @property
     def memory_used(self) -> int: ...
     def memory_report(self) -> dict[str, int]: ...
@@ -75,6 +85,18 @@ class Profile:
     def save_timeline(self, path: str, /) -> None: ...
 
 def profile(session: Session, inputs: dict[str, object], runs: int | None, timeout: float | None, /) -> Profile: ...
+def replay(dump: str, engine: str, threads: int, timeout: float | None, registry: Registry, /) -> Any: ...
+def verify(
+    model: Model,
+    recompile: Callable[[bool, list[str]], Model] | None,
+    inputs: dict[str, object],
+    tolerance: float | None,
+    threads: int,
+    timeout: float | None,
+    /,
+) -> Any: ...
+def draw_graph(model: Model, path: str, /) -> None: ...
+def draw_memory_plan(session: Session, inputs: dict[str, object], path: str, /) -> None: ...
 
 Body = Callable[[Builder, list[object]], list[object]]
 

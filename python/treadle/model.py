@@ -68,9 +68,13 @@ class Model:
         out: Mapping[str, Array] | None = None,
         timeout: float | None = None,
         trace: Callable[[str], object] | None = None,
+        dump: dict[str, Callable[[str, Any, tuple[int, ...]], object]] | None = None,
+        check_nan: bool = False,
     ) -> dict[str, Any]:
         """As `Session.run`, from any thread, on a session borrowed for the call."""
-        return self._native.run(inputs, outputs=outputs, out=out, timeout=timeout, trace=trace)
+        return self._native.run(
+            inputs, outputs=outputs, out=out, timeout=timeout, trace=trace, dump=dump, check_nan=check_nan
+        )
 
     def trim(self) -> None:
         """Gives the memory of the idle borrowed sessions back to the system."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from treadle import _core
-from treadle.model import Model
+from treadle.model import Model, Path, _path_text
 from treadle.values import Array, as_array
 
 
@@ -50,10 +50,21 @@ class Session(_core.Session):
     Args:
         threads: by default, as many as the process may use.
         memory_limit: a run that would take `memory_used` past this many bytes raises `LimitError` first.
+        exception_dump: when a kernel fails, a new folder in this one gets what `replay` needs. Runs are then slower.
+        exception_dump_limit: the most bytes for the tensors of one dump; by default 1 GiB.
     """
 
-    def __init__(self, model: Model, *, threads: int | None = None, memory_limit: int | None = None) -> None:
-        super().__init__(model._native, threads or 0, memory_limit)
+    def __init__(
+        self,
+        model: Model,
+        *,
+        threads: int | None = None,
+        memory_limit: int | None = None,
+        exception_dump: Path | None = None,
+        exception_dump_limit: int | None = None,
+    ) -> None:
+        folder = "" if exception_dump is None else _path_text(exception_dump)
+        super().__init__(model._native, threads or 0, memory_limit, folder, exception_dump_limit)
 
     def queue(self, name: str) -> Queue:
         """The queue of this name that the model's Enqueue or Dequeue nodes use."""

@@ -81,13 +81,20 @@ ValueInfo describe_input(ValueInfo info, const Type& type) {
   return info;
 }
 
-Model make_model(SharedBytes file, StoredModel stored, std::vector<NamedEngine> engines,
-                 std::vector<std::string> warnings, std::vector<std::string> passes = {}) {
-  const auto plan = std::make_shared<Plan>(std::move(stored.model), std::move(engines));
+std::shared_ptr<const Plan> make_plan(ModelGraph model, std::vector<NamedEngine> engines, bool preserves_inputs) {
+  const auto plan = std::make_shared<Plan>(std::move(model), std::move(engines), preserves_inputs);
   Graph& graph = *plan->model.graph;
   assign_input_types(plan->model);
   infer_graph(graph);
   build_plan(*plan, bind_kernels(graph, plan->engines));
+  return plan;
+}
+
+Model make_model(SharedBytes file, StoredModel stored, std::vector<NamedEngine> engines,
+                 std::vector<std::string> warnings, std::vector<std::string> passes = {}) {
+  const std::shared_ptr<const Plan> plan =
+      make_plan(std::move(stored.model), std::move(engines), /*preserves_inputs=*/false);
+  const Graph& graph = *plan->model.graph;
   const auto model = std::make_shared<Model::Implementation>();
   for (const ModelInput& input : plan->model.inputs)
     model->inputs.push_back(describe_input(input.info, graph.inputs()[model->inputs.size()]->type));
@@ -123,6 +130,11 @@ Model compile_model(ModelGraph source, const CompileOptions& options) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Plan> plan_for_dumps(const Model::Implementation& model) {
+  StoredModel stored = read_model(model.file, /*check_weights=*/false, model.plan->model.graph->context()->registry);
+  return make_plan(std::move(stored.model), model.plan->engines, /*preserves_inputs=*/true);
+}
 
 Model compile(const std::filesystem::path& path, const CompileOptions& options) {
   return compile_model(import_onnx(map_file(path), path, options.feedable, options.registry), options);

@@ -23,6 +23,9 @@ struct Model::Implementation {
   IdleSessions idle_sessions;
 };
 
+// A second plan of the model, in which no kernel writes over its inputs.
+std::shared_ptr<const Plan> plan_for_dumps(const Model::Implementation& model);
+
 // The threads that a session gets when this many are asked for.
 int resolve_threads(int threads);
 

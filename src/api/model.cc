@@ -1,6 +1,8 @@
 // `Model`, once it is loaded.
 #include "api/implementation.h"
+#include "diagnostics/pictures/graph_picture.h"
 #include "diagnostics/report.h"
+#include "treadle/pictures.h"
 
 namespace treadle {
 namespace {
@@ -37,6 +39,10 @@ ModelReport Model::report() const {
   ModelReport report = report_on(*implementation_->plan);
   report.passes = implementation_->passes;
   return report;
+}
+
+void draw_graph(const Model& model, const std::filesystem::path& path) {
+  draw_plan(*model.implementation_->plan, path);
 }
 
 std::optional<size_t> Model::memory_bound(int threads) const {

@@ -3,6 +3,7 @@
 
 #include "api/implementation.h"
 #include "base/fail.h"
+#include "diagnostics/dumps/exception_dump.h"
 #include "runtime/executor.h"
 
 namespace treadle {
@@ -11,19 +12,23 @@ namespace {
 constexpr int most_session_threads = 256;
 
 size_t position_of_input(const ModelGraph& model, const std::string& name) {
-  const auto found = std::find_if(model.inputs.begin(), model.inputs.end(), [&](const ModelInput& input) { return input.info.name == name; });
+  const auto found = std::find_if(model.inputs.begin(), model.inputs.end(),
+                                  [&](const ModelInput& input) { return input.info.name == name; });
   if (found != model.inputs.end()) return found - model.inputs.begin();
   Texts names;
   for (const ModelInput& input : model.inputs) names.push_back(input.info.name);
   const bool is_frozen = std::count(model.frozen_inputs.begin(), model.frozen_inputs.end(), name) > 0;
-  throw InputError(fmt::format("input {}:\n  {}", quote(name),
-                               is_frozen ? "it is an initialiser, and became a constant; to feed it, name it in `feedable` when compiling"
-                                         : "the model has no such input; its inputs are: " + quote_all(names)),
-                   "", name);
+  throw InputError(
+      fmt::format("input {}:\n  {}", quote(name),
+                  is_frozen
+                      ? "it is an initialiser, and became a constant; to feed it, name it in `feedable` when compiling"
+                      : "the model has no such input; its inputs are: " + quote_all(names)),
+      "", name);
 }
 
 size_t position_of_output(const ModelGraph& model, const std::string& name) {
-  const auto found = std::find_if(model.outputs.begin(), model.outputs.end(), [&](const ValueInfo& output) { return output.name == name; });
+  const auto found = std::find_if(model.outputs.begin(), model.outputs.end(),
+                                  [&](const ValueInfo& output) { return output.name == name; });
   if (found != model.outputs.end()) return found - model.outputs.begin();
   Texts names;
   for (const ValueInfo& output : model.outputs) names.push_back(output.name);
@@ -34,17 +39,26 @@ size_t position_of_output(const ModelGraph& model, const std::string& name) {
 
 int resolve_threads(int threads) {
   if (threads < 0 || threads > most_session_threads) {
-    fail<InputError>("threads must be from 1 to {}, or 0 for all that the process may use, not {}", most_session_threads, threads);
+    fail<InputError>("threads must be from 1 to {}, or 0 for all that the process may use, not {}",
+                     most_session_threads, threads);
   }
   return threads > 0 ? threads : Threads::available();
 }
 
 struct Session::Implementation : Executor {
   using Executor::Executor;
+
+  // Only where exception dumps are on.
+  std::optional<SessionOptions> dump_settings;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : implementation_(std::make_unique<Implementation>(model.implementation_->plan, resolve_threads(options.threads), options.memory_limit)) {}
+    : implementation_(std::make_unique<Implementation>(
+          options.exception_dump.empty() ? model.implementation_->plan : plan_for_dumps(*model.implementation_),
+          resolve_threads(options.threads), options.memory_limit)) {
+  if (!options.exception_dump.empty()) implementation_->dump_settings = options;
+}
+
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
@@ -65,7 +79,11 @@ Tensors Session::run(const Tensors& inputs, const RunOptions& options) {
   return named;
 }
 
-void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) { implementation_->run(inputs, outputs, options); }
+void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
+  const auto run_with = [&](const RunOptions& complete) { implementation_->run(inputs, outputs, complete); };
+  if (!implementation_->dump_settings) return run_with(options);
+  run_with_exception_dump(*implementation_->dump_settings, options, run_with);
+}
 
 size_t Session::memory_used() const { return implementation_->memory().used(); }
 void Session::trim() { implementation_->trim(); }

@@ -33,6 +33,13 @@ std::string scopes_text(std::span<const Scope> scopes) {
   return text;
 }
 
+std::string origins_text(const Node& node) {
+  std::string text;
+  for (const Origin& origin : node.origins)
+    text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", quote(origin.name), escaped(origin.op));
+  return text;
+}
+
 std::string escaped(std::string_view text) {
   const std::string quoted = quote(text);
   std::string bare;

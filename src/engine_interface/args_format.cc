@@ -1,153 +1,158 @@
 #include "engine_interface/args_format.h"
 
-#include <charconv>
+#include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "base/fail.h"
 
 namespace treadle {
 namespace {
 
-// `{ws*}` has room for this many addresses.
-constexpr uint64_t workspace_slots = 16;
+constexpr size_t args_word = sizeof(uint64_t);
+constexpr size_t most_args_bytes = size_t{16} << 20;
 
-class ArgsParser {
+size_t shape_field_bytes(const Value* value) {
+  const int64_t rank = value == nullptr ? 0 : value->type.has_rank ? value->type.rank() : max_rank;
+  return args_word * (1 + std::max<int64_t>(rank, 1));
+}
+
+class ArgsWalk {
  public:
-  ArgsParser(std::string_view format, const Node& node) : format_(format), node_(node) {}
+  explicit ArgsWalk(const Node& node)
+      : node_(node), instances_{instances_of(node, Role::input), instances_of(node, Role::output)} {}
 
-  ArgsLayout parse() {
-    if (format_.empty()) {
-      for (const Argument::Kind role : {Argument::Kind::input, Argument::Kind::output}) {
-        for (const size_t position : present(role)) add({role, position});
-      }
-    }
-    while (position_ < format_.size()) {
-      const size_t end = format_.find('}', position_);
-      require(format_[position_] == '{' && end != std::string_view::npos, "expected a token in braces");
-      token_ = format_.substr(position_ + 1, end - position_ - 1);
-      parse_token();
-      require(token_.empty(), "unknown token");
-      position_ = end + 1;
-    }
-    for (const Folded& list : folded_) {
-      layout_.arguments[list.pointer].index = layout_.bytes;
-      for (size_t position = list.first; position < operands(list.role).size(); ++position) add({list.role, position});
+  ArgsLayout walk(std::span<const ArgsToken> tokens) {
+    for (const ArgsToken& token : tokens) add_token(token);
+    for (const Folded& folded : folded_) {
+      layout_.arguments[folded.pointer].index = layout_.bytes;
+      add_contents(*folded.token, folded.first_entry);
     }
     return std::move(layout_);
   }
 
  private:
   struct Folded {
+    const ArgsToken* token;
     size_t pointer;
-    Argument::Kind role;
-    size_t first;
+    size_t first_entry;
   };
 
-  void parse_token() {
+  void add_token(const ArgsToken& token) {
+    using Kind = ArgsToken::Kind;
+    switch (token.kind) {
+      case Kind::workspace: return add_field({Argument::Kind::workspace, token.number});
+      case Kind::all_workspaces:
+        for (uint64_t index = 0; index < workspace_slots; ++index) add_field({Argument::Kind::workspace, index});
+        return;
+      case Kind::tiling: return add_field({Argument::Kind::tiling});
+      case Kind::scheduler: return add_field({.kind = Argument::Kind::hidden, .hidden_kind = "ffts_addr"});
+      case Kind::hidden:
+        add_entry(0);
+        return add_field({.kind = Argument::Kind::hidden, .index = token.number, .hidden_kind = token.hidden_kind});
+      case Kind::padding:
+      case Kind::literal:
+        add_entry(0);
+        return add_field({.index = token.number, .bytes = token.is_32_bits ? sizeof(uint32_t) : args_word});
+      default: return add_operands(token);
+    }
+  }
+
+  void add_operands(const ArgsToken& token) {
+    const size_t first_entry = layout_.sizes.size();
+    const auto [first, end] = positions_of(token);
+    if (token.kind == ArgsToken::Kind::descriptor) {
+      add_entry((token.is_folded ? args_word : 0) + descriptor_head_bytes(token) + (end - first) * args_word);
+    } else {
+      const std::vector<size_t>& instances = instances_[static_cast<size_t>(token.role)];
+      for (size_t position = first; position < end; ++position) {
+        if (const auto found = std::ranges::lower_bound(instances, position);
+            found != instances.end() && *found == position) {
+          layout_.map.push_back({token.role, layout_.sizes.size(), static_cast<size_t>(found - instances.begin())});
+        }
+        add_entry(0);
+      }
+    }
+    if (!token.is_folded) return add_contents(token, first_entry);
+    folded_.push_back({&token, layout_.arguments.size(), first_entry});
+    add_field({Argument::Kind::list});
+  }
+
+  void add_contents(const ArgsToken& token, size_t entry) {
     using Kind = Argument::Kind;
-    if (token_.empty()) {
-      add({});
-    } else if (take(".32b")) {
-      add({.bytes = 4});
-    } else if (take("#.32b")) {
-      add({.index = take_number(UINT32_MAX), .bytes = 4});
-    } else if (take("#")) {
-      add({.index = take_number(UINT64_MAX)});
-    } else if (take("ws*")) {
-      for (uint64_t index = 0; index < workspace_slots; ++index) add({Kind::workspace, index});
-    } else if (take("ws")) {
-      add({Kind::workspace, take_number(workspace_slots - 1)});
-    } else if (take("t")) {
-      add({Kind::tiling});
-    } else if (take("ffts_addr")) {
-      add({.kind = Kind::hidden, .hidden_kind = "ffts_addr"});
-    } else if (take("hi.")) {
-      const std::string kind(token_.substr(0, token_.find_first_of("0123456789")));
-      require(!kind.empty() && take(kind), "expected a kind of hidden input");
-      add({.kind = Kind::hidden, .index = take_number(UINT32_MAX), .hidden_kind = kind});
-      require(take("*"), "expected a star");
-    } else if (take("i")) {
-      parse_operand(Kind::input, node_.definition().inputs);
-    } else if (take("o")) {
-      parse_operand(Kind::output, node_.definition().outputs);
+    const bool is_input = token.role == Role::input;
+    const bool is_descriptor = token.kind == ArgsToken::Kind::descriptor;
+    const auto [first, end] = positions_of(token);
+    if (is_descriptor) add_field({.index = descriptor_head_bytes(token)});
+    for (size_t position = first; is_descriptor && position < end; ++position) {
+      add_field({.kind = is_input ? Kind::input_shape : Kind::output_shape,
+                 .index = position,
+                 .bytes = shape_field_bytes(operands_of(node_, token.role)[position])});
+    }
+    for (size_t position = first; position < end; ++position) {
+      if (!is_descriptor) layout_.offsets[entry++] = layout_.bytes;
+      add_field({is_input ? Kind::input : Kind::output, position});
     }
   }
 
-  void parse_operand(Argument::Kind role, const std::vector<Slot>& slots) {
-    if (take("_instance*")) {
-      for (const size_t position : present(role)) add({role, position});
-    } else if (take("_instance")) {
-      const std::vector<size_t> instances = present(role);
-      add({role, instances[take_index(instances.size())]});
-      take("*");
-    } else if (take("*")) {
-      for (size_t slot = 0; slot < slots.size(); ++slot) add_slot(role, slots[slot], slot, /*folds=*/true);
-    } else {
-      const size_t slot = take_index(slots.size());
-      add_slot(role, slots[slot], slot, !take("*"));
+  // The first, and the one after the last.
+  std::pair<size_t, size_t> positions_of(const ArgsToken& token) const {
+    if (token.kind == ArgsToken::Kind::instance) {
+      const size_t position = instances_[static_cast<size_t>(token.role)][token.number];
+      return {position, position + 1};
     }
+    const bool is_variadic = slots_of(node_, token.role)[token.number].arity == Slot::Arity::variadic;
+    return {token.number,
+            is_variadic ? std::max<size_t>(token.number, operands_of(node_, token.role).size()) : token.number + 1};
   }
 
-  void add_slot(Argument::Kind role, const Slot& slot, size_t first, bool folds) {
-    if (slot.arity != Slot::Arity::variadic) {
-      add({role, first});
-    } else if (folds) {
-      folded_.push_back({layout_.arguments.size(), role, first});
-      add({Argument::Kind::list});
-    } else {
-      for (size_t position = first; position < operands(role).size(); ++position) add({role, position});
-    }
+  // All of a descriptor that stands before its addresses.
+  size_t descriptor_head_bytes(const ArgsToken& token) const {
+    const auto [first, end] = positions_of(token);
+    size_t bytes = args_word;
+    for (size_t position = first; position < end; ++position)
+      bytes += shape_field_bytes(operands_of(node_, token.role)[position]);
+    return bytes;
   }
 
-  void add(Argument argument) {
+  void add_entry(size_t size) {
+    require_room(layout_.sizes.size() * sizeof(uint32_t) + size);
+    layout_.sizes.push_back(size);
+    layout_.offsets.push_back(layout_.bytes);
+  }
+
+  void add_field(Argument argument) {
     argument.offset = layout_.bytes;
-    layout_.bytes += argument.bytes;
+    require_room(layout_.bytes += argument.bytes);
     layout_.arguments.push_back(std::move(argument));
   }
 
-  const Values& operands(Argument::Kind role) const { return role == Argument::Kind::input ? node_.inputs() : node_.outputs(); }
-
-  std::vector<size_t> present(Argument::Kind role) const {
-    std::vector<size_t> positions;
-    for (size_t position = 0; position < operands(role).size(); ++position) {
-      if (operands(role)[position] != nullptr) positions.push_back(position);
-    }
-    return positions;
+  static void require_room(size_t bytes) {
+    if (bytes > most_args_bytes) fail<LimitError>("its arguments overflow the limit of {} bytes", most_args_bytes);
   }
 
-  bool take(std::string_view prefix) {
-    const bool is_there = token_.starts_with(prefix);
-    if (is_there) token_.remove_prefix(prefix.size());
-    return is_there;
-  }
-
-  uint64_t take_number(uint64_t largest) {
-    uint64_t number = 0;
-    const auto [end, error] = std::from_chars(token_.data(), token_.data() + token_.size(), number);
-    require(error == std::errc() && number <= largest, "expected a decimal number within the field's range");
-    token_.remove_prefix(end - token_.data());
-    return number;
-  }
-
-  size_t take_index(size_t count) {
-    const uint64_t index = take_number(UINT64_MAX);
-    require(index < count, "the node has no operand with this index");
-    return index;
-  }
-
-  void require(bool condition, std::string_view problem) const {
-    if (!condition) fail<ModelError>("args format {}, position {}: {}", quote(format_), position_, problem);
-  }
-
-  std::string_view format_;
   const Node& node_;
-  size_t position_ = 0;
-  std::string_view token_;
+  // By role.
+  std::array<std::vector<size_t>, 2> instances_;
   ArgsLayout layout_;
   std::vector<Folded> folded_;
 };
 
 }  // namespace
 
-ArgsLayout lay_out_args(std::string_view format, const Node& node) { return ArgsParser(format, node).parse(); }
+ArgsLayout lay_out_args(std::string_view format, const Node& node) {
+  return ArgsWalk(node).walk(parse_args_format(format, node));
+}
+
+void write_shape_room(std::byte* field, size_t bytes) {
+  const auto room = static_cast<uint32_t>(bytes / args_word - 1);
+  std::memcpy(field + sizeof(uint32_t), &room, sizeof(room));
+}
+
+void write_shape_argument(std::byte* field, std::span<const int64_t> shape) {
+  const auto rank = static_cast<uint32_t>(shape.size());
+  std::memcpy(field, &rank, sizeof(rank));
+  std::ranges::copy(std::as_bytes(shape), field + args_word);
+}
 
 }  // namespace treadle

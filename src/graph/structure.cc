@@ -74,7 +74,10 @@ Values copy_nodes(const Graph& source, Graph& target) {
   const auto copies_of = [&](const Values& values) {
     Values result;
     for (const Value* value : values) {
-      if (!copies.contains(value)) copies[value] = target.add_constant(value->constant(), value->name);
+      if (!copies.contains(value)) {
+        copies[value] = target.add_constant(value->constant(), value->name);
+        copies[value]->format = value->format;
+      }
       result.push_back(copies[value]);
     }
     return result;
@@ -86,6 +89,7 @@ Values copy_nodes(const Graph& source, Graph& target) {
     copy.engine = node.engine;
     for (size_t index = 0; index < node.outputs().size(); ++index) {
       copy.output(index)->name = node.output(index)->name;
+      copy.output(index)->format = node.output(index)->format;
       copy.output(index)->type.dtype = node.output(index)->type.dtype;
       copies[node.output(index)] = copy.output(index);
     }

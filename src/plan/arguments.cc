@@ -22,6 +22,7 @@ Index buffer_of_argument(const Plan& plan, const Step& step, const Argument& arg
 void lay_out_step(Plan& plan, Step& step) {
   const Kernel& kernel = *step.task.kernel;
   const ArgsLayout layout = lay_out_args(kernel.args_format(), *step.node);
+  if (plan.args.size() + layout.bytes > INT32_MAX) fail<LimitError>("the arguments of the model's kernels overflow");
   step.args = static_cast<uint32_t>(plan.args.size());
   plan.args.resize(step.args + round_up(static_cast<int64_t>(layout.bytes), sizeof(void*)));
   for (const Argument& argument : layout.arguments) {
@@ -31,9 +32,15 @@ void lay_out_step(Plan& plan, Step& step) {
       case Argument::Kind::literal: write(argument.index); break;
       case Argument::Kind::hidden: write(kernel.hidden_input(argument.hidden_kind, argument.index)); break;
       case Argument::Kind::tiling: step.tiling_sites.push_back(site); break;
+      case Argument::Kind::input_shape:
+      case Argument::Kind::output_shape:
+        step.shape_sites.push_back({site, argument.kind == Argument::Kind::input_shape, argument.index});
+        write_shape_room(&plan.args[site], argument.bytes);
+        break;
       case Argument::Kind::list: plan.args_links.emplace_back(site, step.args + argument.index); break;
       default:
-        if (const Index buffer = buffer_of_argument(plan, step, argument); buffer != none) plan.buffers[buffer].sites.push_back(site);
+        if (const Index buffer = buffer_of_argument(plan, step, argument); buffer != none)
+          plan.buffers[buffer].sites.push_back(site);
     }
   }
 }

@@ -128,6 +128,13 @@ struct Construct {
   std::vector<const Expression*> program = {};
 };
 
+// A place in an argument block that holds an operand's shape.
+struct ShapeSite {
+  uint32_t site = 0;
+  bool is_input = true;
+  size_t position = 0;
+};
+
 struct Step {
   enum class Kind : uint8_t {
     launch,     // runs a kernel
@@ -167,6 +174,7 @@ struct Step {
   Task task = {};
   uint32_t args = 0;
   std::vector<uint32_t> tiling_sites = {};
+  std::vector<ShapeSite> shape_sites = {};
   WorkspaceBound workspace = {};
   std::vector<Index> queues = {};
 

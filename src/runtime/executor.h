@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/memory.h"
+#include "treadle/error.h"
 #include "treadle/observer.h"
 #include "treadle/queue.h"
 #include "treadle/run_options.h"

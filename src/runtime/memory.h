@@ -38,6 +38,10 @@ class SessionMemory {
 
   std::byte* address(Index buffer) const { return buffer != none ? places_[buffer].address : nullptr; }
   std::byte* args(uint32_t offset) { return args_.data() + offset; }
+  const std::byte* args(uint32_t offset) const { return args_.data() + offset; }
+  size_t capacity(Index buffer) const { return places_[buffer].capacity; }
+  // In its arena.
+  size_t offset(Index buffer) const { return places_[buffer].offset; }
 
   // Gives a buffer, and its parts, an address.
   void bind(Index buffer, void* address, size_t capacity);

@@ -18,13 +18,19 @@ StepEvent Probe::event() const {
 }
 
 std::vector<Scope> Probe::scopes() const {
+  if (executor_.position_ == none || step().construct == none) return {};
+  // A control step stands outside its own construct.
+  const Node& innermost = *plan().constructs[step().construct].node;
+  return scopes_around(step().node == &innermost ? innermost.graph() : *innermost.subgraphs().front());
+}
+
+std::vector<Scope> Probe::scopes_around(const Graph& graph) const {
   std::vector<Scope> scopes;
-  if (executor_.position_ == none) return scopes;
+  if (graph.owner() == nullptr) return scopes;
   for (Index index = step().construct; index != none; index = plan().constructs[index].parent) {
     const Construct& construct = plan().constructs[index];
+    if (scopes.empty() && construct.node != graph.owner()) continue;
     const Executor::ConstructState& state = executor_.constructs_[index];
-    // A control step stands outside its own construct.
-    if (construct.node == step().node) continue;
     scopes.push_back({construct.node, construct.exit != none, construct.exit != none ? state.iteration : state.choice});
   }
   std::ranges::reverse(scopes);

@@ -24,6 +24,8 @@ class Probe final : public RunView {
   // The step in hand, before it has run.
   StepEvent event() const;
 
+  // Those around a graph that the step in hand is in, or has just left.
+  std::vector<Scope> scopes_around(const Graph& graph) const;
   // As `read_input`, for any operand that is alive.
   Tensor read(Operand operand) const;
   // The first bytes of a buffer, as uint8 on the host.

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "engine_interface/args_format.h"
 #include "engine_interface/storage_size.h"
 #include "graph/infer.h"
 #include "runtime/executor.h"
@@ -240,6 +241,9 @@ void Executor::tile(Index position) {
                                [&](Operand output) { return shapes_[output.shape].bytes == 0; });
   state.is_plain_launch = !state.is_empty && !task.reports && step.event == none;
   StepTiling tiling(*this, step.end_task - 1);
+  for (const auto& [site, is_input, operand] : step.shape_sites) {
+    write_shape_argument(memory_.args(site), (is_input ? tiling.input(operand) : tiling.output(operand)).shape);
+  }
   if (!state.is_empty) state.kernel->tile(tiling);
 }
 

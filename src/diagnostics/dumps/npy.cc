@@ -1,17 +1,20 @@
-#include "files/npy.h"
+#include "treadle/npy.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <cstring>
+#include <fstream>
 
-#include "files/whole_file.h"
-#include "treadle/error.h"
+#include "base/fail.h"
+#include "base/file.h"
 #include "treadle/extend/dtype_set.h"
+#include "treadle/extend/type.h"
 
-namespace treadle::cli {
+namespace treadle {
 namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
@@ -109,6 +112,7 @@ NpyHeader take_header(std::string_view& contents, DType expected) {
   parse_element_type(header_value(text, "descr"), expected, header);
   header.is_fortran_order = header_value(text, "fortran_order").starts_with("True");
   for (std::string_view sizes = skip_any(header_value(text, "shape"), "( "); !sizes.starts_with(')');) {
+    require_npy(header.shape.size() < max_rank, fmt::format("its rank is above the limit of {}", max_rank));
     header.shape.push_back(take_number<int64_t>(sizes));
     sizes = skip_any(sizes, "L, ");
   }
@@ -162,6 +166,7 @@ Tensor parse_npy(std::string_view contents, DType expected) {
   std::string data(contents.substr(0, count * header.element_bytes));
   if (header.is_big_endian) swap_byte_order(data, header);
   if (header.is_fortran_order) data = from_fortran_order(data, header);
+  if (header.dtype == DType::boolean) std::ranges::transform(data, data.begin(), [](char byte) { return byte != 0; });
   if (header.dtype == DType::string) return strings_from(data, header);
   return Tensor::borrow(header.dtype, header.shape, data.data()).clone();
 }
@@ -175,31 +180,50 @@ std::string npy_preamble(std::string_view code, const Shape& shape) {
          std::string{1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)} + header;
 }
 
+void write_parts(const std::filesystem::path& path, std::string_view preamble, std::string_view data) {
+  std::ofstream file(path, std::ios::binary);
+  (file << preamble << data).flush();
+  if (file) file.close();
+  if (!file)
+    throw Error(fmt::format("cannot write {}: {}", quote(path.string()), std::generic_category().message(errno)));
+}
+
 }  // namespace
 
-Tensor read_npy(const std::filesystem::path& path, DType expected) {
-  const std::string contents = read_file(path);
+Tensor read_npy(std::span<const std::byte> contents, DType expected) {
   try {
-    return parse_npy(contents, expected);
+    return parse_npy({reinterpret_cast<const char*>(contents.data()), contents.size()}, expected);
   } catch (const std::runtime_error& error) {
-    throw InputError(fmt::format("cannot read {:?}: {}", path.string(), error.what()));
+    throw InputError(error.what());
+  }
+}
+
+Tensor read_npy(const std::filesystem::path& path, DType expected) {
+  const SharedBytes file = read_file(path);
+  try {
+    return read_npy(file.bytes, expected);
+  } catch (const InputError& error) {
+    fail<InputError>("cannot read {}: {}", quote(path.string()), error.what());
   }
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  if (!dtypes::tensors.contains(tensor.dtype()) || !tensor.device().is_host()) {
+    fail<InputError>("cannot write {}: an .npy file holds one tensor of the host's", quote(path.string()));
+  }
   if (tensor.dtype() == DType::string) {
     size_t width = 1;
     for (const std::string_view text : tensor.values<std::string_view>()) width = std::max(width, text.size());
     std::string data;
     for (const std::string_view text : tensor.values<std::string_view>())
       data.append(text).append(width - text.size(), 0);
-    return write_file(path, {npy_preamble(fmt::format("S{}", width), tensor.shape()), data});
+    return write_parts(path, npy_preamble(fmt::format("S{}", width), tensor.shape()), data);
   }
   std::string code = fmt::format("V{}", size_of(tensor.dtype()));
   for (const auto& [dtype, known] : npy_codes) {
     if (dtype == tensor.dtype()) code = known;
   }
-  write_file(path, {npy_preamble(code, tensor.shape()), {static_cast<const char*>(tensor.data()), tensor.bytes()}});
+  write_parts(path, npy_preamble(code, tensor.shape()), {static_cast<const char*>(tensor.data()), tensor.bytes()});
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle

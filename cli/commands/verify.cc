@@ -1,0 +1,38 @@
+// `treadle verify`: compares a compiled model with the reference.
+#include "treadle/verify.h"
+
+#include <fmt/core.h>
+
+#include "commands/inputs.h"
+#include "commands/open_model.h"
+#include "commands/terminal.h"
+
+namespace treadle::cli {
+
+void verify_command(const Arguments& arguments) {
+  const Model model = open_model(arguments);
+  const Tensors inputs = gather_inputs(model, arguments);
+  const VerifyOptions options{arguments.tolerance, arguments.threads, arguments.timeout};
+  std::optional<Progress> progress("verifying");
+  const Verification result = is_compiled(arguments.model)
+                                  ? verify(model, inputs, options)
+                                  : verify(arguments.model, compile_options(arguments), inputs, options);
+  progress.reset();
+  if (arguments.json) {
+    print_json({{"matches", result.matches},
+                {"tolerance", result.tolerance},
+                {"largest_error", result.largest_error},
+                {"kernels_checked", result.kernels_checked},
+                {"value", result.value},
+                {"node", result.node},
+                {"pass", result.pass},
+                {"op", result.op},
+                {"engine", result.engine},
+                {"explanation", result.explanation}});
+  } else {
+    fmt::print("{}\n", result.explanation);
+  }
+  if (!result.matches) throw DifferenceFound();
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,37 @@
+#include "diagnostics/dumps/file_names.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "treadle/npy.h"
+
+namespace treadle {
+
+std::string safe_file_name(std::string_view text) {
+  constexpr size_t longest = 200;
+  // The end of a long name tells most.
+  std::string name(text.substr(text.size() - std::min(text.size(), longest)));
+  for (char& character : name) {
+    const bool is_word = (character >= 'a' && character <= 'z') || (character >= 'A' && character <= 'Z') ||
+                         (character >= '0' && character <= '9');
+    if (!is_word && (&character == name.data() || (character != '.' && character != '-'))) character = '_';
+  }
+  return name.empty() ? "_" : name;
+}
+
+NpyFolder::NpyFolder(std::filesystem::path folder) : folder_(std::move(folder)) {
+  std::error_code error;
+  std::filesystem::create_directories(folder_, error);
+  if (error) throw Error(fmt::format("cannot create the folder {}: {}", quote(folder_.string()), error.message()));
+}
+
+std::filesystem::path NpyFolder::write(std::string_view name, const Tensor& tensor) {
+  const std::string safe = safe_file_name(name);
+  std::string unique = safe;
+  for (int copy = 2; !taken_.insert(unique).second; ++copy) unique = fmt::format("{}_{}", safe, copy);
+  const std::filesystem::path path = folder_ / (unique + ".npy");
+  write_npy(path, tensor);
+  return path;
+}
+
+}  // namespace treadle

@@ -1,0 +1,13 @@
+// The compiled graph as a picture.
+#pragma once
+
+#include <filesystem>
+
+#include "plan/plan.h"
+
+namespace treadle {
+
+// As `draw_graph`.
+void draw_plan(const Plan& plan, const std::filesystem::path& path);
+
+}  // namespace treadle
