@@ -53,9 +53,9 @@ class Session {
 
   // Makes the state zeros or empty again, as in a new session.
   void reset();
-  // A copy of the state, with the names and shapes of `Model::state`. Empty before the first run, and after `reset`.
+  // A copy of the state, with the names and shapes of `Model::state`. A free dimension is 0 until a run has set it.
   Tensors get_state() const;
-  // Copies the tensors given, and keeps the rest of the state.
+  // Replaces the state by copies of these tensors. What they leave out starts afresh.
   void set_state(const Tensors& state);
   // Drops the last `count` positions of each key-value cache. State that a run overwrites cannot be rewound.
   void rewind(int64_t count);

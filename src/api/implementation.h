@@ -16,6 +16,7 @@ struct Model::Implementation {
   std::shared_ptr<const Plan> plan;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> state;
   std::vector<std::string> warnings;
   std::vector<std::string> passes;
 

@@ -1,5 +1,6 @@
 // `Model`, once it is loaded.
 #include "api/implementation.h"
+#include "base/fail.h"
 #include "diagnostics/pictures/graph_picture.h"
 #include "diagnostics/report.h"
 #include "treadle/pictures.h"
@@ -11,6 +12,8 @@ namespace {
 class SessionLoan {
  public:
   SessionLoan(const Model& model, Model::Implementation& owner) : idle_(owner.idle_sessions), session_(idle_.take()) {
+    if (!owner.state.empty())
+      fail<InputError>("the model has state, which one run hands to the next; run it on a Session");
     if (session_ == nullptr) session_ = std::make_unique<Session>(model);
   }
   SessionLoan(const SessionLoan&) = delete;
@@ -30,6 +33,7 @@ Model::Model(std::shared_ptr<Implementation> implementation) : implementation_(s
 
 const std::vector<ValueInfo>& Model::inputs() const { return implementation_->inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return implementation_->outputs; }
+const std::vector<ValueInfo>& Model::state() const { return implementation_->state; }
 const std::map<std::string, std::string>& Model::metadata() const { return implementation_->plan->model.metadata; }
 const std::vector<std::string>& Model::warnings() const { return implementation_->warnings; }
 std::span<const std::byte> Model::bytes() const { return implementation_->file.bytes; }

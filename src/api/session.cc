@@ -14,9 +14,16 @@ constexpr int most_session_threads = 256;
 size_t position_of_input(const ModelGraph& model, const std::string& name) {
   const auto found = std::find_if(model.inputs.begin(), model.inputs.end(),
                                   [&](const ModelInput& input) { return input.info.name == name; });
-  if (found != model.inputs.end()) return found - model.inputs.begin();
+  const size_t position = found - model.inputs.begin();
+  if (position < model.fed_count()) return position;
+  if (found != model.inputs.end()) {
+    throw InputError(
+        fmt::format("input {}:\n  it is state, which the session feeds by itself; to change it, use set_state",
+                    quote(name)),
+        "", name);
+  }
   Texts names;
-  for (const ModelInput& input : model.inputs) names.push_back(input.info.name);
+  for (const ModelInput& input : std::span(model.inputs).first(model.fed_count())) names.push_back(input.info.name);
   const bool is_frozen = std::count(model.frozen_inputs.begin(), model.frozen_inputs.end(), name) > 0;
   throw InputError(
       fmt::format("input {}:\n  {}", quote(name),
@@ -29,9 +36,12 @@ size_t position_of_input(const ModelGraph& model, const std::string& name) {
 size_t position_of_output(const ModelGraph& model, const std::string& name) {
   const auto found = std::find_if(model.outputs.begin(), model.outputs.end(),
                                   [&](const ValueInfo& output) { return output.name == name; });
-  if (found != model.outputs.end()) return found - model.outputs.begin();
+  const size_t position = found - model.outputs.begin();
+  if (position < model.returned_count()) return position;
+  if (found != model.outputs.end())
+    fail<InputError>("output {}:\n  it goes into the session's state; to read it, use get_state", quote(name));
   Texts names;
-  for (const ValueInfo& output : model.outputs) names.push_back(output.name);
+  for (const ValueInfo& output : std::span(model.outputs).first(model.returned_count())) names.push_back(output.name);
   fail<InputError>("output {}:\n  the model has no such output; its outputs are: {}", quote(name), quote_all(names));
 }
 
@@ -65,9 +75,9 @@ Session::~Session() = default;
 
 Tensors Session::run(const Tensors& inputs, const RunOptions& options) {
   const ModelGraph& model = implementation_->plan().model;
-  std::vector<Tensor> arguments(model.inputs.size());
+  std::vector<Tensor> arguments(model.fed_count());
   for (const auto& [name, tensor] : inputs) arguments[position_of_input(model, name)] = tensor;
-  std::vector<Tensor> results(model.outputs.size());
+  std::vector<Tensor> results(model.returned_count());
   for (const auto& [name, tensor] : options.out) results[position_of_output(model, name)] = tensor;
   std::vector<bool> is_wanted(results.size(), !options.outputs);
   for (const std::string& name : options.outputs.value_or(Texts())) is_wanted[position_of_output(model, name)] = true;
@@ -85,13 +95,32 @@ void Session::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, con
   run_with_exception_dump(*implementation_->dump_settings, options, run_with);
 }
 
+void Session::reset() { implementation_->with_state(&SessionState::reset); }
+
+Tensors Session::get_state() const {
+  Tensors tensors;
+  implementation_->with_state([&](const SessionState& state) { tensors = state.get(); });
+  return tensors;
+}
+
+void Session::set_state(const Tensors& state) {
+  implementation_->with_state([&](SessionState& held) { held.set(state); });
+}
+
+void Session::rewind(int64_t count) {
+  implementation_->with_state([count](SessionState& state) { state.rewind(count); });
+}
+
 size_t Session::memory_used() const { return implementation_->memory().used(); }
 void Session::trim() { implementation_->trim(); }
 void Session::cancel() { implementation_->cancel(); }
 
 MemoryReport Session::memory_report() const {
   const SessionMemory& memory = implementation_->memory();
-  return {.arena = memory.arena_bytes(), .workspace = memory.workspace_bytes(), .live_peak = memory.live_peak()};
+  return {.arena = memory.arena_bytes(),
+          .workspace = memory.workspace_bytes(),
+          .live_peak = memory.live_peak(),
+          .state = memory.state_bytes()};
 }
 
 std::shared_ptr<Queue> Session::queue(std::string_view name) const {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include <array>
+
 #include "base/fail.h"
 #include "compiler/fuse/passes.h"
 #include "compiler/placement.h"
 #include "compiler/stages.h"
+#include "compiler/state/stages.h"
 #include "graph/context.h"
 #include "graph/infer.h"
 #include "graph/input_types.h"
@@ -58,6 +61,7 @@ void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<c
   Graph& graph = *model.graph;
   check_graph(graph);
   model.tie_dims = options.tie_dims;
+  declare_state(model, options);
   resolve_ranges(model, options.ranges);
   assign_input_types(model);
   graph.context()->passes.disabled = options.disabled_passes;
@@ -70,6 +74,11 @@ void compile_graph(ModelGraph& model, const CompileOptions& options, std::span<c
     run_passes(graph, options.registry.passes());
     run_passes(graph, fusion_passes());
     if (expand_unsupported(graph, engines)) simplify(graph);
+    run_passes(graph, std::array{Registry::Pass{"pack_heads", pack_heads}});
+    if (hold_caches(model)) {
+      simplify(graph);
+      run_passes(graph, std::array{Registry::Pass{"attend_to_caches", attend_to_caches}});
+    }
   } else {
     infer_graph(graph);
     isolate_failures(graph);

@@ -6,13 +6,45 @@
 
 namespace treadle {
 
-ModelGraph::ModelGraph(const Registry& registry) : graph(std::make_unique<Graph>(std::make_shared<GraphContext>(registry))) {}
+ModelGraph::ModelGraph(const Registry& registry)
+    : graph(std::make_unique<Graph>(std::make_shared<GraphContext>(registry))) {}
 
-Value* ModelGraph::add_input(ModelInput input) { return graph->add_input(inputs.emplace_back(std::move(input)).info.name); }
+Value* ModelGraph::add_input(ModelInput input) {
+  return graph->add_input(inputs.emplace_back(std::move(input)).info.name);
+}
 
 void ModelGraph::add_output(ValueInfo declared, Value* value) {
   graph->add_output(value);
   outputs.push_back(std::move(declared));
+}
+
+void ModelGraph::erase_output(size_t index) {
+  graph->erase_output(index);
+  outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(index));
+}
+
+size_t ModelGraph::returned_count() const {
+  size_t count = outputs.size();
+  for (const StateLink& link : state) count -= link.output_count();
+  return count;
+}
+
+std::optional<size_t> ModelGraph::cache_switch() const {
+  for (size_t index = 0; !state.empty() && index < fed_count(); ++index) {
+    if (inputs[index].info.name == "use_cache_branch" && inputs[index].info.dtype == DType::boolean) return index;
+  }
+  return std::nullopt;
+}
+
+bool has_sound_state(const ModelGraph& model) {
+  if (model.state.size() > model.inputs.size() || model.returned_count() > model.outputs.size()) return false;
+  for (size_t index = 0; index < model.state.size(); ++index) {
+    const StateLink& link = model.state[index];
+    const ModelInput& input = model.inputs[model.fed_count() + index];
+    if (!input.can_be_state() || link.axis >= std::ssize(*input.info.shape) || (link.grows && !link.is_cache()))
+      return false;
+  }
+  return true;
 }
 
 bool is_dimension_name(const std::string& name) { return !name.empty() && name != "?"; }
@@ -36,7 +68,8 @@ void assign_input_types(ModelGraph& model) {
             "its element type is missing or unknown");
     Type& type = model.graph->inputs()[index]->type;
     if (info.kind != ValueKind::tensor) {
-      type = {.dtype = DType::container, .shape = {new_symbol("", 0, {0})}, .kind = info.kind, .item_dtype = info.dtype};
+      type = {
+          .dtype = DType::container, .shape = {new_symbol("", 0, {0})}, .kind = info.kind, .item_dtype = info.dtype};
       continue;
     }
     type = {.dtype = info.dtype, .has_rank = info.shape.has_value()};
@@ -55,6 +88,7 @@ void assign_input_types(ModelGraph& model) {
         type.shape.push_back(new_symbol(declared.name, axis, range));
       }
     }
+    if (index >= model.fed_count()) model.state[index - model.fed_count()].store_order(type.shape);
   }
 }
 

@@ -3,9 +3,11 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "graph/state_link.h"
 #include "treadle/extend/graph.h"
 #include "treadle/registry.h"
 #include "treadle/value_info.h"
@@ -19,6 +21,10 @@ struct ModelInput {
   Tensor fallback = {};
   // The sizes that each axis may take; empty until the model is compiled.
   std::vector<Interval> ranges = {};
+
+  bool can_be_state() const {
+    return info.kind == ValueKind::tensor && info.dtype != DType::string && info.shape && !info.has_default;
+  }
 };
 
 struct ModelGraph {
@@ -28,16 +34,27 @@ struct ModelGraph {
   Value* add_input(ModelInput input);
   // The declared shape is reported to the user where nothing better is known, and never relied on.
   void add_output(ValueInfo declared, Value* value);
+  void erase_output(size_t index);
+
+  // How many of the inputs the caller feeds, and how many of the outputs it gets. The others belong to the state.
+  size_t fed_count() const { return inputs.size() - state.size(); }
+  size_t returned_count() const;
+  // The input with which a merged decoder that has state is told whether there is a past.
+  std::optional<size_t> cache_switch() const;
 
   std::unique_ptr<Graph> graph;
   // In the order of the graph's own.
   std::vector<ModelInput> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<StateLink> state;
   bool tie_dims = true;
   // Initialisers that were listed as inputs and became constants, so that feeding one gets a helpful error.
   std::vector<std::string> frozen_inputs;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> warnings;
 };
+
+// Whether the state links of a model that is not trusted fit its inputs and outputs.
+bool has_sound_state(const ModelGraph& model);
 
 }  // namespace treadle

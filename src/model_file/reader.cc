@@ -41,7 +41,9 @@ Integers integers_of(const flatbuffers::Vector<int64_t>* list) {
   return numbers;
 }
 
-StorageFormat format_of(const flatbuffers::String* name) { return name != nullptr ? StorageFormat::named(name->str()) : StorageFormat(); }
+StorageFormat format_of(const flatbuffers::String* name) {
+  return name != nullptr ? StorageFormat::named(name->str()) : StorageFormat();
+}
 
 class ModelReader {
  public:
@@ -51,8 +53,12 @@ class ModelReader {
     read_graph(*source.graph(), *model.graph);
     model.inputs = read_each(source.inputs(), [&](const stored::Port* port) { return read_port(*port); });
     model.outputs = read_each(source.outputs(), [&](const stored::Port* port) { return read_port(*port).info; });
-    require_intact(model.inputs.size() == model.graph->inputs().size() && model.outputs.size() == model.graph->outputs().size(),
-                   "its inputs and outputs do not fit its graph");
+    require_intact(
+        model.inputs.size() == model.graph->inputs().size() && model.outputs.size() == model.graph->outputs().size(),
+        "its inputs and outputs do not fit its graph");
+    model.state =
+        read_each(source.state(), [](const stored::State* link) { return StateLink{link->axis(), link->grows()}; });
+    require_intact(has_sound_state(model), "its state does not fit its inputs and outputs");
     model.tie_dims = source.tie_dims();
     model.frozen_inputs = read_each(source.frozen_inputs(), text_of);
     const Texts pairs = read_each(source.metadata(), text_of);
@@ -99,23 +105,29 @@ class ModelReader {
   }
 
   void read_graph(const stored::Graph& source, Graph& graph) const {
-    Values values = read_each(source.input_names(), [&](const flatbuffers::String* name) { return graph.add_input(text_of(name)); });
+    Values values = read_each(source.input_names(),
+                              [&](const flatbuffers::String* name) { return graph.add_input(text_of(name)); });
     for (const stored::Tensor* constant : items_of(source.constants())) {
-      values.push_back(graph.add_stored_constant(read_tensor(*constant), integers_of(constant->shape()), format_of(constant->format())));
+      values.push_back(graph.add_stored_constant(read_tensor(*constant), integers_of(constant->shape()),
+                                                 format_of(constant->format())));
       values.back()->name = text_of(constant->name());
     }
     const auto value_numbered = [&](int32_t number) {
-      require_intact(number >= -1 && number < static_cast<int64_t>(values.size()), "a node reads a value that does not exist");
+      require_intact(number >= -1 && number < static_cast<int64_t>(values.size()),
+                     "a node reads a value that does not exist");
       return number >= 0 ? values[number] : nullptr;
     };
     for (const stored::Node* record : items_of(source.nodes())) {
       const auto outputs = items_of(record->outputs());
-      Node& node = graph.insert(graph.definition(record->op()->str()), read_each(record->inputs(), value_numbered), outputs.size());
+      Node& node = graph.insert(graph.definition(record->op()->str()), read_each(record->inputs(), value_numbered),
+                                outputs.size());
       node.engine = text_of(record->engine());
       node.refusals = read_each(record->refusals(), text_of);
       const Texts pairs = read_each(record->origins(), text_of);
-      for (size_t index = 0; index + 1 < pairs.size(); index += 2) node.origins.push_back({pairs[index], pairs[index + 1]});
-      for (const stored::Attribute* attribute : items_of(record->attributes())) node.attributes.set(read_attribute(*attribute));
+      for (size_t index = 0; index + 1 < pairs.size(); index += 2)
+        node.origins.push_back({pairs[index], pairs[index + 1]});
+      for (const stored::Attribute* attribute : items_of(record->attributes()))
+        node.attributes.set(read_attribute(*attribute));
       for (size_t index = 0; index < outputs.size(); ++index) {
         Value* output = values.emplace_back(node.output(index));
         output->name = text_of(outputs[index]->name());
@@ -150,18 +162,24 @@ class ModelReader {
 
 FileHeader read_header(std::span<const std::byte> file) {
   if (!is_model_file(file)) {
-    fail<ModelError>("it is {}; `load` takes a .trdl file, and `compile` an ONNX model", file.empty() ? "empty" : "not a Treadle model file");
+    fail<ModelError>("it is {}; `load` takes a .trdl file, and `compile` an ONNX model",
+                     file.empty() ? "empty" : "not a Treadle model file");
   }
   FileHeader header;
   require_intact(file.size() >= sizeof(header), "it is cut short");
   std::memcpy(&header, file.data(), sizeof(header));
-  require_intact(header.magic == FileHeader::expected_magic && header.version > 0 && header.reserved == 0, "its header is wrong");
+  require_intact(header.magic == FileHeader::expected_magic && header.version > 0 && header.reserved == 0,
+                 "its header is wrong");
   if (header.version > FileHeader::current_version) {
-    fail<ModelError>("the model file has format version {}, newer than this Treadle's {}; upgrade Treadle, or compile the model again",
-                     header.version, FileHeader::current_version);
+    fail<ModelError>(
+        "the model file has format version {}, newer than this Treadle's {}; upgrade Treadle, or compile the model "
+        "again",
+        header.version, FileHeader::current_version);
   }
-  require_intact(header.weights_offset <= file.size() && header.weights_bytes <= file.size() - header.weights_offset, "it is cut short");
-  require_intact(header.structure_bytes < FLATBUFFERS_MAX_BUFFER_SIZE && header.weights_offset + header.weights_bytes == file.size() &&
+  require_intact(header.weights_offset <= file.size() && header.weights_bytes <= file.size() - header.weights_offset,
+                 "it is cut short");
+  require_intact(header.structure_bytes < FLATBUFFERS_MAX_BUFFER_SIZE &&
+                     header.weights_offset + header.weights_bytes == file.size() &&
                      header.weights_offset == aligned_size(sizeof(header) + header.structure_bytes),
                  "its sizes do not add up");
   return header;
@@ -175,10 +193,13 @@ StoredModel read_model(const SharedBytes& file, bool check_weights, const Regist
   const SharedBytes structure = copy_bytes(file.bytes.subspan(sizeof(header), header.structure_bytes));
   require_intact(checksum_of(structure.bytes) == header.structure_checksum, "the checksum of its structure is wrong");
   const SharedBytes weights{file.bytes.subspan(header.weights_offset), file.owner};
-  require_intact(!check_weights || checksum_of(weights.bytes) == header.weights_checksum, "the checksum of its weights is wrong");
-  // Each level of subgraphs is two tables deep. A table takes at least 4 bytes, so no honest file has more than this many.
+  require_intact(!check_weights || checksum_of(weights.bytes) == header.weights_checksum,
+                 "the checksum of its weights is wrong");
+  // Each level of subgraphs is two tables deep. A table takes at least 4 bytes, so no honest file has more than this
+  // many.
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(structure.bytes.data()), structure.bytes.size(),
-                                 2 * deepest_nesting + 8, static_cast<flatbuffers::uoffset_t>(structure.bytes.size() / 4));
+                                 2 * deepest_nesting + 8,
+                                 static_cast<flatbuffers::uoffset_t>(structure.bytes.size() / 4));
   require_intact(stored::VerifyModelBuffer(verifier), "its structure is malformed");
   const stored::Model& source = *stored::GetModel(structure.bytes.data());
   StoredModel result{ModelGraph(registry), read_each(source.engines(), text_of)};

@@ -28,7 +28,10 @@ class ModelWriter {
     for (const auto& [key, value] : model.metadata) pairs.insert(pairs.end(), {key, value});
     const auto metadata = write_texts(pairs);
     const auto names = write_texts(engines);
-    buffer_.Finish(stored::CreateModel(buffer_, graph, inputs, outputs, model.tie_dims, frozen, metadata, names));
+    const auto state = write_each(
+        model.state, [&](const StateLink& link) { return stored::CreateState(buffer_, link.axis, link.grows); });
+    buffer_.Finish(
+        stored::CreateModel(buffer_, graph, inputs, outputs, model.tie_dims, frozen, metadata, names, state));
     return assemble();
   }
 

@@ -15,8 +15,9 @@ constexpr int64_t largest_useful_bound = int64_t{1} << 56;
 std::string reason_for(const Buffer& buffer) {
   if (buffer.unsized != nullptr) {
     const Node* producer = buffer.unsized->producer();
-    return producer != nullptr ? fmt::format("the rank of a result of {} is known only during a run", producer->describe())
-                               : fmt::format("the rank of input {} is not declared", quote(buffer.unsized->name));
+    return producer != nullptr
+               ? fmt::format("the rank of a result of {} is known only during a run", producer->describe())
+               : fmt::format("the rank of input {} is not declared", quote(buffer.unsized->name));
   }
   const Expression* widest = nullptr;
   for (std::vector<Dim> open(buffer.sizes.begin(), buffer.sizes.end()); !open.empty();) {
@@ -30,7 +31,8 @@ std::string reason_for(const Buffer& buffer) {
       if (part->symbol->at_most) open.push_back(*part->symbol->at_most);
     }
   }
-  return widest != nullptr ? fmt::format("a size that comes from {} has no useful limit", widest->symbol->source) : "a buffer is too large";
+  return widest != nullptr ? fmt::format("a size that comes from {} has no useful limit", widest->symbol->source)
+                           : "a buffer is too large";
 }
 
 }  // namespace
@@ -57,6 +59,9 @@ std::optional<size_t> memory_bound(const Plan& plan, int threads, std::string& r
     int64_t top = 0;
     for (const Index index : block.buffers) top = std::max(top, top_of(plan.buffers[index]));
     total = saturating_add(total, saturating_multiply(top, block.is_per_thread ? threads : 1));
+  }
+  for (const Operand state : std::span(plan.inputs).last(plan.model.state.size())) {
+    total = saturating_add(total, top_of(plan.buffers[state.buffer]));
   }
   return reason.empty() ? std::optional(static_cast<size_t>(total)) : std::nullopt;
 }

@@ -90,7 +90,7 @@ bool has_only_size(const Buffer& buffer, const Value& value) {
 }
 
 void write_into_outputs(Plan& plan) {
-  for (const Operand output : plan.outputs) {
+  for (const Operand output : std::span(plan.outputs).first(plan.model.returned_count())) {
     const Value& value = *plan.shapes[output.shape].value;
     // A string output needs its bytes copied too.
     if (has_only_size(buffer_of(plan, output), value) &&

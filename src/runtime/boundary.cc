@@ -10,7 +10,8 @@ namespace treadle {
 namespace {
 
 template <class... Arguments>
-[[noreturn]] void fail_on_input(const std::string& name, fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+[[noreturn]] void fail_on_input(const std::string& name, fmt::format_string<const Arguments&...> format,
+                                const Arguments&... arguments) {
   throw InputError(fmt::format("input {}:\n  {}", quote(name), fmt::format(format, arguments...)), "", name);
 }
 
@@ -21,10 +22,12 @@ bool holds_kind(const TensorView& container, ValueKind kind, DType dtype) {
     case ValueKind::sequence: return std::all_of(items.begin(), items.end(), has_dtype);
     case ValueKind::optional: return items.empty() || (items.size() == 1 && has_dtype(items[0]));
     case ValueKind::optional_sequence:
-      return items.empty() || (items.size() == 1 && items[0].dtype == DType::container && holds_kind(items[0], ValueKind::sequence, dtype));
+      return items.empty() || (items.size() == 1 && items[0].dtype == DType::container &&
+                               holds_kind(items[0], ValueKind::sequence, dtype));
     default:
-      return items.size() == 2 && items[0].rank() == 1 && (items[0].dtype == DType::int64 || items[0].dtype == DType::string) &&
-             has_dtype(items[1]) && items[1].rank() == (kind == ValueKind::map ? 1 : 2) && items[1].dim(-1) == items[0].dim(0);
+      return items.size() == 2 && items[0].rank() == 1 &&
+             (items[0].dtype == DType::int64 || items[0].dtype == DType::string) && has_dtype(items[1]) &&
+             items[1].rank() == (kind == ValueKind::map ? 1 : 2) && items[1].dim(-1) == items[0].dim(0);
   }
 }
 
@@ -37,15 +40,18 @@ void check_input_shape(const ModelInput& input, const Type& type, const Shape& s
   if (shape.size() > max_rank) fail_on_input(name, "it has rank {}; the limit is {}", shape.size(), max_rank);
   if (!type.has_rank) return;
   if (shape.size() != type.shape.size()) {
-    fail_on_input(name, "it has the shape {}, of rank {}, but the model takes rank {}: {}", to_string(shape), shape.size(), type.rank(), to_string(type.shape));
+    fail_on_input(name, "it has the shape {}, of rank {}, but the model takes rank {}: {}", to_string(shape),
+                  shape.size(), type.rank(), to_string(type.shape));
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const Interval range = type.shape[axis].range();
     if (range.contains(shape[axis])) continue;
     if (input.info.shape && (*input.info.shape)[axis].size >= 0) {
-      fail_on_input(name, "axis {} is {}, but the model takes {}: its shape is {}", axis, shape[axis], range.min, to_string(type.shape));
+      fail_on_input(name, "axis {} is {}, but the model takes {}: its shape is {}", axis, shape[axis], range.min,
+                    to_string(type.shape));
     }
-    fail_on_input(name, "axis {} is {}, outside its range {}; compile the model with a wider range", axis, shape[axis], range_text(range));
+    fail_on_input(name, "axis {} is {}, outside its range {}; compile the model with a wider range", axis, shape[axis],
+                  range_text(range));
   }
 }
 
@@ -56,8 +62,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 void require_fits(const Tensor& given, DType dtype, const Shape& shape, const std::string& name) {
   if (given.dtype() == dtype && given.shape() == shape && dtype != DType::string && dtype != DType::container) return;
-  fail<InputError>("output {}:\n  it is {}{}, which cannot be written into the {}{} given for it", quote(name), name_of(dtype), to_string(shape),
-                   name_of(given.dtype()), to_string(given.shape()));
+  fail<InputError>("output {}:\n  it is {}{}, which cannot be written into the {}{} given for it", quote(name),
+                   name_of(dtype), to_string(shape), name_of(given.dtype()), to_string(given.shape()));
 }
 
 }  // namespace
@@ -68,8 +74,8 @@ void Executor::take_input(size_t index, const Tensor& tensor) {
   const Type& type = plan_.shapes[operand.shape].value->type;
   if (!tensor) fail_on_input(input.info.name, "it is missing; the model takes {}", to_string(type));
   if (tensor.dtype() != operand.dtype) {
-    fail_on_input(input.info.name, "it is {}, but the model takes {}; convert it to {}", name_of(tensor.dtype()), to_string(type),
-                  type.dtype == DType::container ? "that" : name_of(type.dtype));
+    fail_on_input(input.info.name, "it is {}, but the model takes {}; convert it to {}", name_of(tensor.dtype()),
+                  to_string(type), type.dtype == DType::container ? "that" : name_of(type.dtype));
   }
   if (operand.dtype == DType::container && !holds_kind(tensor, type.kind, type.item_dtype)) {
     fail_on_input(input.info.name, "its items do not make a {}", to_string(type));
@@ -99,16 +105,36 @@ void Executor::bind_input_symbols() {
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (value_of(dims[axis], values_) == shapes_[slot].shape[axis]) continue;
       const Symbol& symbol = *dims[axis].expression()->symbol;
+      if (index >= plan_.model.fed_count()) {
+        const std::string& name = plan_.model.inputs[index].info.name;
+        throw InputError(
+            fmt::format(
+                "state {}:\n  it holds the dimension {} at {}, but that is {} in {}\n  reset the session to change it",
+                quote(name), quote(symbol.name), shapes_[slot].shape[axis], value_of(dims[axis], values_),
+                symbol.source),
+            "", name);
+      }
       fail_on_input(plan_.model.inputs[index].info.name,
-                    "axis {} is {}, but the dimension {} is {} in {}\n  if dimensions of one name may differ, compile with tie_dims=False", axis,
-                    shapes_[slot].shape[axis], quote(symbol.name), value_of(dims[axis], values_), symbol.source);
+                    "axis {} is {}, but the dimension {} is {} in {}\n  if dimensions of one name may differ, compile "
+                    "with tie_dims=False",
+                    axis, shapes_[slot].shape[axis], quote(symbol.name), value_of(dims[axis], values_), symbol.source);
     }
   }
 }
 
 void Executor::take_inputs(std::span<const Tensor> inputs) {
-  if (inputs.size() != plan_.inputs.size()) fail<InputError>("the model has {} inputs, but {} are given", plan_.inputs.size(), inputs.size());
-  for (size_t index = 0; index < inputs.size(); ++index) take_input(index, inputs[index] ? inputs[index] : plan_.model.inputs[index].fallback);
+  const ModelGraph& model = plan_.model;
+  if (inputs.size() != model.fed_count())
+    fail<InputError>("the model has {} inputs, but {} are given", model.fed_count(), inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!inputs[index] && index == model.cache_switch()) {
+      take_input(index, state_.switch_value());
+    } else {
+      take_input(index, inputs[index] ? inputs[index] : model.inputs[index].fallback);
+    }
+  }
+  for (size_t index = 0; index < model.state.size(); ++index)
+    take_input(inputs.size() + index, state_.input(index, inputs));
   if (is_laid_out_) return;
   bind_input_symbols();
   evaluate_all(plan_.early_program);
@@ -123,19 +149,24 @@ void Executor::take_inputs(std::span<const Tensor> inputs) {
     if (!shape) continue;
     evaluate_shape(plan_.shapes[plan_.outputs[index].shape].value->type, nullptr, *shape);
     // The step that makes such an output has the better error.
-    if (buffer_bytes(plan_.buffers[plan_.outputs[index].buffer], values_) == 0 && std::count(shape->begin(), shape->end(), 0) == 0) *shape = {0};
+    if (buffer_bytes(plan_.buffers[plan_.outputs[index].buffer], values_) == 0 &&
+        std::count(shape->begin(), shape->end(), 0) == 0)
+      *shape = {0};
     for (int64_t& size : *shape) size = std::max<int64_t>(size, 0);
   }
   is_laid_out_ = true;
 }
 
 void Executor::offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  if (outputs.size() != plan_.outputs.size()) fail<InputError>("the model has {} outputs, but {} are given", plan_.outputs.size(), outputs.size());
+  if (outputs.size() != direct_outputs_.size())
+    fail<InputError>("the model has {} outputs, but {} are given", direct_outputs_.size(), outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& given = outputs[index];
     const auto is_shared = [&](const Tensor& other) { return &other != &given && overlap(given, other); };
-    if (given && (std::any_of(inputs.begin(), inputs.end(), is_shared) || std::any_of(outputs.begin(), outputs.end(), is_shared))) {
-      fail<InputError>("output {}:\n  the array given for it shares memory with an input or another output", quote(plan_.model.outputs[index].name));
+    if (given && (std::any_of(inputs.begin(), inputs.end(), is_shared) ||
+                  std::any_of(outputs.begin(), outputs.end(), is_shared))) {
+      fail<InputError>("output {}:\n  the array given for it shares memory with an input or another output",
+                       quote(plan_.model.outputs[index].name));
     }
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -162,6 +193,23 @@ void Executor::hand_over_outputs(std::span<Tensor> outputs) {
     require_fits(outputs[index], result.dtype, result.shape, plan_.model.outputs[index].name);
     if (result.bytes() > 0) std::memcpy(outputs[index].data(), result.data, result.bytes());
   }
+}
+
+void Executor::commit_state() {
+  const std::span held = std::span(plan_.inputs).last(plan_.model.state.size());
+  size_t output = direct_outputs_.size();
+  for (size_t index = 0; index < held.size(); ++index) {
+    SessionState::Results results;
+    bool is_stable = true;
+    for (size_t part = 0; part < plan_.model.state[index].output_count(); ++part) {
+      const Operand result = plan_.outputs[output++];
+      results[part] = view_of(result);
+      // The inputs' buffers are numbered in their order.
+      is_stable = is_stable && (result.buffer < held.front().buffer || result.buffer > held.back().buffer);
+    }
+    state_.stage(index, results, is_stable);
+  }
+  state_.commit();
 }
 
 }  // namespace treadle

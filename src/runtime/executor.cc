@@ -53,6 +53,7 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
       plan_(*owner_),
       streams_(plan_),
       memory_(plan_, streams_, memory_limit),
+      state_(plan_, memory_),
       values_(plan_.expression_count()),
       shapes_(plan_.shapes.size()),
       tasks_(plan_.tasks.size()),
@@ -70,7 +71,8 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
     evaluate_shape(value.type, nullptr, shape);
     set_shape({slot, none, value.type.dtype}, shape);
   }
-  for (auto output = plan_.outputs.begin(); output != plan_.outputs.end(); ++output) {
+  for (auto output = plan_.outputs.begin();
+       output != plan_.outputs.begin() + static_cast<ptrdiff_t>(plan_.model.returned_count()); ++output) {
     const auto shares_buffer = [&](Operand earlier) { return earlier.buffer == output->buffer; };
     const Type& type = plan_.shapes[output->shape].value->type;
     const auto is_late = [](Dim dim) { return !dim.is_constant() && dim.expression()->is_late; };
@@ -110,6 +112,7 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
     }
     position_ = none;
     hand_over_outputs(outputs);
+    if (!plan_.model.state.empty()) commit_state();
   } catch (...) {
     streams_.drain();
     // A failed allocation may have taken a workspace from steps that count as ready.
@@ -235,8 +238,14 @@ void Executor::forget_shapes() {
 void Executor::trim() {
   const Turn turn(*this);
   memory_.release();
+  state_.trim();
   strings_.clear();
   forget_shapes();
+}
+
+void Executor::with_state(const std::function<void(SessionState&)>& use) {
+  const Turn turn(*this);
+  use(state_);
 }
 
 void Executor::cancel() {

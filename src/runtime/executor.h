@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/memory.h"
+#include "runtime/state.h"
 #include "treadle/error.h"
 #include "treadle/observer.h"
 #include "treadle/queue.h"
@@ -27,6 +28,8 @@ class Executor {
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options);
   void trim();
   void cancel();
+  // Holds the session for the call, as a run does.
+  void with_state(const std::function<void(SessionState&)>& use);
 
   const Plan& plan() const { return plan_; }
   const SessionMemory& memory() const { return memory_; }
@@ -114,6 +117,7 @@ class Executor {
   void bind_input_symbols();
   void offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> outputs);
   void hand_over_outputs(std::span<Tensor> outputs);
+  void commit_state();
 
   // shape_work.cc
   void prepare(Index position);
@@ -145,6 +149,7 @@ class Executor {
   const Plan& plan_;
   SessionStreams streams_;
   SessionMemory memory_;
+  SessionState state_;
   std::vector<std::shared_ptr<Queue>> queues_;
 
   // By expression id.

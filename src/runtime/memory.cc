@@ -48,12 +48,21 @@ void SessionMemory::bind(Index buffer, void* address, size_t capacity) {
   }
 }
 
-SessionMemory::Allocation SessionMemory::allocate(Index space, size_t bytes) {
-  if (!fits(bytes)) {
+void SessionMemory::require_room(size_t more) const {
+  if (!fits(more)) {
     fail<LimitError>(
         "this run needs {} bytes or more, above the memory_limit of {}; raise the limit or use smaller inputs",
-        used() + bytes, limit_.value_or(0));
+        used() + more, limit_.value_or(0));
   }
+}
+
+void SessionMemory::count_state(size_t before, size_t after) {
+  state_bytes_ += after - before;
+  used_.fetch_add(after - before, std::memory_order_relaxed);
+}
+
+SessionMemory::Allocation SessionMemory::allocate(Index space, size_t bytes) {
+  require_room(bytes);
   Allocation allocation{nullptr, bytes};
   if (space == host) {
     allocation.memory = allocate_bytes(bytes);
@@ -87,7 +96,7 @@ bool SessionMemory::lay_out(std::span<const int64_t> values) {
   for (Index space = 0; space < arenas_.size(); ++space) {
     if (needed_[space] <= arenas_[space].bytes) continue;
     free(arenas_[space]);
-    if (!fits(needed_[space]) && used() > arena_bytes()) {
+    if (!fits(needed_[space]) && used() > arena_bytes() + state_bytes_) {
       release();
       return false;
     }

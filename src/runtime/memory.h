@@ -53,11 +53,17 @@ class SessionMemory {
     if (bytes > places_[buffer].capacity) grow(buffer, bytes, kept);
   }
   void release();
+  // For the session's state, which holds its own memory: throws `LimitError` unless the limit allows so many more
+  // bytes, and counts a change of size.
+  void require_room(size_t more) const;
+  void count_state(size_t before, size_t after);
+  bool has_limit() const { return limit_.has_value(); }
 
   // From any thread.
   size_t used() const { return used_.load(std::memory_order_relaxed); }
   size_t arena_bytes() const;
   size_t workspace_bytes() const;
+  size_t state_bytes() const { return state_bytes_; }
   // The largest total of the arena's buffers that are alive at one step.
   size_t live_peak() const;
 
@@ -85,6 +91,7 @@ class SessionMemory {
   const SessionStreams& streams_;
   std::optional<size_t> limit_;
   std::atomic<size_t> used_{0};
+  size_t state_bytes_ = 0;
   std::vector<Place> places_;
   std::vector<Index> parts_;
   std::vector<std::byte> args_;

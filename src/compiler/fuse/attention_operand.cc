@@ -119,9 +119,11 @@ AttentionOperand trace_attention_operand(Builder& graph, Value* operand, Attenti
   Trace trace{operand, Integers(operand->type.rank())};
   std::iota(trace.order.begin(), trace.order.end(), 0);
   if (role == AttentionRole::transposed_key) swap_last_axes(trace.order);
-  const auto step = [role](Trace& next) {
-    return (role != AttentionRole::value && skip_factor(next)) || skip_transpose(next) ||
-           skip_flattened_transpose(next) || (role != AttentionRole::query && skip_repeated_heads(next));
+  const bool may_scale = role != AttentionRole::value && role != AttentionRole::unchanged;
+  const bool may_share = role != AttentionRole::query && role != AttentionRole::unchanged;
+  const auto step = [&](Trace& next) {
+    return (may_scale && skip_factor(next)) || skip_transpose(next) || skip_flattened_transpose(next) ||
+           (may_share && skip_repeated_heads(next));
   };
   for (Trace next = trace; step(next) && next.value->type.has_rank;) trace = next;
 
@@ -130,7 +132,7 @@ AttentionOperand trace_attention_operand(Builder& graph, Value* operand, Attenti
   if (trace.order == Integers{0, 2, 1, 3} && is_positive_constant(shape[2]) && is_positive_constant(shape[3])) {
     result.layout.heads = shape[2].value();
     Trace packed{flatten_heads(graph, trace.value), {}, trace.factor};
-    if (role != AttentionRole::value) skip_factor(packed);
+    if (may_scale) skip_factor(packed);
     result.value = packed.value;
     result.factor = packed.factor;
   } else if (!std::ranges::is_sorted(trace.order)) {

@@ -12,7 +12,8 @@ struct AttentionOperand {
   double factor = 1;
 };
 
-enum class AttentionRole : uint8_t { query, key, transposed_key, value };
+// A role decides what may be skipped. An operand that must stay `unchanged` keeps its factors and its repeated heads.
+enum class AttentionRole : uint8_t { query, key, transposed_key, value, unchanged };
 
 // The earliest form of `operand`, an input of one of the two products, that DotProductAttention can read. It has rank
 // 4, or rank 3 for a single head.

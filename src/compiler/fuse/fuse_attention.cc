@@ -120,37 +120,12 @@ Rewrite joined_attention() {
   };
 }
 
-// The kernel writes its heads side by side as easily as apart, and what remains of the Transpose is a view.
-Rewrite merge_attention_heads() {
-  const Pattern attention =
-      op("DotProductAttention", {"q", "k", "v", maybe("mask"), maybe("position"), maybe("count")});
-  return {
-      .name = "merge_attention_heads",
-      .pattern = op("Transpose", {attention.as("attention")}),
-      .when =
-          [](const Match& match) {
-            const Type& type = match["attention"]->type;
-            return match.root().attributes.integers("perm") == Integers{0, 2, 1, 3} && type.rank() == 4 &&
-                   type.dim(1).is_constant() && type.dim(3).is_constant() && type.dim(1) * type.dim(3) != 0;
-          },
-      .replace =
-          [](const Match& match, Builder& graph) {
-            const Node& node = match.node("attention");
-            const Type& type = node.output()->type;
-            Attributes attributes = node.attributes;
-            attributes.set({"merge_heads", true});
-            Value* merged = graph.add(node.op(), node.inputs(), attributes);
-            return graph.add("Reshape", {merged, graph.integers({0, 0, type.dim(1).value(), type.dim(3).value()})});
-          },
-  };
-}
-
 }  // namespace
 
 bool fuse_attention(Graph& graph) {
   // The joined form contains the plain one, which would be met first.
   static const std::vector<Rewrite> joined{joined_attention()};
-  static const std::vector<Rewrite> plain{plain_attention(), merge_attention_heads()};
+  static const std::vector<Rewrite> plain{plain_attention()};
   const bool changed = apply_rewrites(graph, joined);
   return apply_rewrites(graph, plain) || changed;
 }

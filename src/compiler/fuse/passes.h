@@ -14,7 +14,12 @@ std::vector<Registry::Pass> fusion_passes();
 // is part of what the model means.
 bool fuse_normalization(Graph& graph);
 bool fuse_activation(Graph& graph);
+bool fuse_rotary(Graph& graph);
 bool fuse_attention(Graph& graph);
 bool fold_batch_norm(Graph& graph);
+bool unflatten_products(Graph& graph);
+
+// Runs later, once the operators that stand for attention, such as ONNX's own, have been expanded.
+bool pack_heads(Graph& graph);
 
 }  // namespace treadle

@@ -71,7 +71,8 @@ void infer_reshape(Inference& op) {
       op.require(remainder == nullptr, "the target shape {} has more than one -1", *wanted);
       remainder = &size;
       size = 1;
-    } else if (size.range().min < 0) {
+    } else if (size.range().min < 0 && std::count(input.shape.begin(), input.shape.end(), size) == 0) {
+      // Only one of the input's own sizes is known not to be negative.
       op.require(!size.is_constant(), "the target shape {} has a negative size", *wanted);
       size = op.unknown_dim();
       is_open = true;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/definition.h"
+#include "ops/neural/formula.h"
 #include "ops/transformer/families.h"
 #include "ops/transformer/heads.h"
 
@@ -11,60 +12,6 @@ namespace treadle {
 namespace {
 
 constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
-
-Dims attention_operand_shape(Inference& op, size_t index, const HeadLayout& layout) {
-  const std::string_view name = std::array{"q", "k", "v"}[index];
-  Dims shape = op.input(index).shape;
-  if (layout.is_slice()) {
-    op.require(layout.is_packed() && shape.size() == 3 && layout.begin <= layout.end, "{} has invalid columns", name);
-    op.require_at_most(layout.end, shape[2], "{} of shape {} has no column {}", name, shape, layout.end);
-    shape[2] = layout.end - layout.begin;
-  }
-  return shape_by_heads(op, name, shape, layout.heads);
-}
-
-void infer_dot_product_attention(Inference& op) {
-  const std::string& zero_rows = op.attributes().text("zero_rows");
-  op.require(zero_rows == "none" || zero_rows == "masked" || zero_rows == "nan", "unknown zero_rows {}", zero_rows);
-  const HeadLayouts layouts = read_head_layouts(op.attributes());
-  const Dims q = attention_operand_shape(op, 0, layouts[0]);
-  const Dims k = attention_operand_shape(op, 1, layouts[1]);
-  const Dims v = attention_operand_shape(op, 2, layouts[2]);
-  op.require_equal(q[3], k[3], "queries have size {}, but keys have size {}", q[3], k[3]);
-  op.require_equal(k[2], v[2], "there are {} keys, but {} values", k[2], v[2]);
-  for (const Dim heads : {k[1], v[1]}) {
-    op.require_equal(floor_div(q[1], heads) * heads, q[1], "{} heads of queries cannot share {} heads", q[1], heads);
-  }
-  Dims rows = op.broadcast({q[0], 1, q[2]}, {k[0], 1, 1});
-  if (op.has_input(attention_input::mask)) {
-    Dims mask = op.input(attention_input::mask).shape;
-    const DType dtype = op.input(attention_input::mask).dtype;
-    op.require(dtype == DType::boolean || dtype == op.input(0).dtype, "the mask must be bool or {}", op.input(0).dtype);
-    op.require(mask.size() <= 4, "the mask has shape {}, but its rank may be at most 4", mask);
-    while (mask.size() < 4) mask.insert(mask.begin(), 1);
-    op.require_broadcasts_to({mask[1], 1, mask[3]}, {q[1], 1, k[2]});
-    rows = op.broadcast(rows, {mask[0], 1, mask[2]});
-  }
-  rows = op.broadcast(rows, {v[0], 1, 1});
-  for (const size_t index : {attention_input::first_position, attention_input::key_count}) {
-    if (!op.has_input(index)) continue;
-    op.require_broadcasts_to(op.input(index).shape, {q[0]});
-    op.require_equal(rows[2], q[2], "the mask is for {} queries, but there are {}", rows[2], q[2]);
-  }
-  if (op.attributes().integer("left_window") >= 0 || op.attributes().integer("right_window") >= 0) {
-    op.require_equal(rows[2], q[2], "the mask is for {} queries, but there are {}", rows[2], q[2]);
-  }
-  const bool merged = op.attributes().flag("merge_heads");
-  op.set_output(0, merged ? Dims{rows[0], rows[2], q[1] * v[3]} : Dims{rows[0], q[1], rows[2], v[3]});
-}
-
-Value* with_head_axis(Builder& graph, Value* operand, const HeadLayout& layout) {
-  if (layout.is_slice()) {
-    operand = graph.add("Slice",
-                        {operand, graph.integers({layout.begin}), graph.integers({layout.end}), graph.integers({2})});
-  }
-  return layout.is_packed() ? split_heads(graph, operand, layout.heads) : operand;
-}
 
 Value* indices_of_axis(Builder& graph, Value* value, int64_t axis) {
   Value* size = graph.add("Squeeze", {graph.size_of_axis(value, axis), graph.integers({0})});
@@ -136,7 +83,71 @@ Value* attention_weights(Builder& graph, Value* scores, const std::string& zero_
   return graph.add("Where", {zeroed, graph.scalar_like(0, weights), weights});
 }
 
+// Narrow types compute in float32, where the scores cannot overflow.
+Values decompose_dot_product_attention(Builder& graph, const Node& node) {
+  Values inputs = node.inputs();
+  for (Value*& input : inputs) {
+    if (input != nullptr && dtypes::floats.contains(input->type.dtype)) input = widen(graph, input);
+  }
+  Value* output = spell_out_attention(graph, inputs, node.attributes, inputs[0]->type.dtype).output;
+  return {graph.cast(output, node.input(0)->type.dtype)};
+}
+
 }  // namespace
+
+Dims attention_operand_shape(Inference& op, size_t index) {
+  const HeadLayout layout = read_head_layouts(op.attributes())[index];
+  const std::string_view name = std::array{"q", "k", "v"}[index];
+  Dims shape = op.input(index).shape;
+  if (layout.is_slice()) {
+    op.require(layout.is_packed() && shape.size() == 3 && layout.begin <= layout.end, "{} has invalid columns", name);
+    op.require_at_most(layout.end, shape[2], "{} of shape {} has no column {}", name, shape, layout.end);
+    shape[2] = layout.end - layout.begin;
+  }
+  return shape_by_heads(op, name, shape, layout.heads);
+}
+
+void infer_attention_over(Inference& op, const Dims& k, const Dims& v) {
+  const std::string& zero_rows = op.attributes().text("zero_rows");
+  op.require(zero_rows == "none" || zero_rows == "masked" || zero_rows == "nan", "unknown zero_rows {}", zero_rows);
+  const Dims q = attention_operand_shape(op, 0);
+  op.require_equal(q[3], k[3], "queries have size {}, but keys have size {}", q[3], k[3]);
+  op.require_equal(k[2], v[2], "there are {} keys, but {} values", k[2], v[2]);
+  for (const Dim heads : {k[1], v[1]}) {
+    op.require_equal(floor_div(q[1], heads) * heads, q[1], "{} heads of queries cannot share {} heads", q[1], heads);
+  }
+  Dims rows = op.broadcast({q[0], 1, q[2]}, {k[0], 1, 1});
+  if (op.has_input(attention_input::mask)) {
+    Dims mask = op.input(attention_input::mask).shape;
+    const DType dtype = op.input(attention_input::mask).dtype;
+    op.require(dtype == DType::boolean || dtype == op.input(0).dtype, "the mask must be bool or {}", op.input(0).dtype);
+    op.require(mask.size() <= 4, "the mask has shape {}, but its rank may be at most 4", mask);
+    while (mask.size() < 4) mask.insert(mask.begin(), 1);
+    op.require_broadcasts_to({mask[1], 1, mask[3]}, {q[1], 1, k[2]});
+    rows = op.broadcast(rows, {mask[0], 1, mask[2]});
+  }
+  rows = op.broadcast(rows, {v[0], 1, 1});
+  for (const size_t index : {attention_input::first_position, attention_input::key_count}) {
+    if (!op.has_input(index)) continue;
+    op.require_broadcasts_to(op.input(index).shape, {q[0]});
+    op.require_equal(rows[2], q[2], "the mask is for {} queries, but there are {}", rows[2], q[2]);
+  }
+  if (op.attributes().integer("left_window") >= 0 || op.attributes().integer("right_window") >= 0) {
+    op.require_equal(rows[2], q[2], "the mask is for {} queries, but there are {}", rows[2], q[2]);
+  }
+  const bool merged = op.attributes().flag("merge_heads");
+  op.set_output(0, merged ? Dims{rows[0], rows[2], q[1] * v[3]} : Dims{rows[0], q[1], rows[2], v[3]});
+}
+
+Value* columns_of(Builder& graph, Value* operand, const HeadLayout& layout) {
+  if (!layout.is_slice()) return operand;
+  return graph.add("Slice",
+                   {operand, graph.integers({layout.begin}), graph.integers({layout.end}), graph.integers({2})});
+}
+
+Value* with_head_axis(Builder& graph, Value* operand, const HeadLayout& layout) {
+  return layout.is_packed() ? split_heads(graph, columns_of(graph, operand, layout), layout.heads) : operand;
+}
 
 HeadLayouts read_head_layouts(const Attributes& attributes) {
   const Integers& heads = attributes.integers("heads");
@@ -179,8 +190,8 @@ AttentionStages spell_out_attention(Builder& graph, Values inputs, const Attribu
   return stages;
 }
 
-void add_dot_product_attention(Registry& registry) {
-  registry.add_operator({
+OpDefinition dot_product_attention_definition() {
+  return {
       .name = "DotProductAttention",
       .inputs = {required("q", dtypes::floats, 'T'), required("k", dtypes::floats, 'T'),
                  required("v", dtypes::floats, 'T'), optional("mask", dtypes::floats | DType::boolean),
@@ -195,13 +206,15 @@ void add_dot_product_attention(Registry& registry) {
                      {"left_window", -1},
                      {"right_window", -1},
                      {"zero_rows", "none"}},
-      .infer = infer_dot_product_attention,
-      .decompose =
-          [](Builder& graph, const Node& node) {
-            return Values{spell_out_attention(graph, node.inputs(), node.attributes, node.input(0)->type.dtype).output};
+      .infer =
+          [](Inference& op) {
+            infer_attention_over(op, attention_operand_shape(op, 1), attention_operand_shape(op, 2));
           },
+      .decompose = decompose_dot_product_attention,
       .is_heavy = true,
-  });
+  };
 }
+
+void add_dot_product_attention(Registry& registry) { registry.add_operator(dot_product_attention_definition()); }
 
 }  // namespace treadle

@@ -17,6 +17,15 @@
 //                   attention has a right window of 0.
 //   zero_rows       Which rows of weights become zeros instead of NaN: "none"; "masked", those whose scores are all
 //                   minus infinity; or "nan", all of them.
+//
+// CachedAttention is the same, with k and v written into a past that it leaves unchanged.
+// Further inputs
+//   past_key, past_value   [length, batch, heads, size], or [length, layers, batch, heads, size].
+//   write_position  [batch]: where k and v go among the keys. By default after the past.
+// Further attributes
+//   past_layers     For each past that has layers, the one to use.
+//   grows           Whether there are as many keys as in the past and k together, or as in the past alone. Keys that
+//                   lie beyond both the past and the positions written must be hidden by `key_count`.
 #pragma once
 
 #include <array>
@@ -28,7 +37,7 @@
 namespace treadle {
 
 namespace attention_input {
-enum : uint8_t { query, key, value, mask, first_position, key_count };
+enum : uint8_t { query, key, value, mask, first_position, key_count, past_key, past_value, write_position };
 }
 
 // How one of q, k and v is laid out.
@@ -43,9 +52,17 @@ struct HeadLayout {
 
 using HeadLayouts = std::array<HeadLayout, 3>;
 
+// The columns that a layout uses of an operand.
+Value* columns_of(Builder& graph, Value* operand, const HeadLayout& layout);
 // Missing numbers take their defaults.
 HeadLayouts read_head_layouts(const Attributes& attributes);
 void write_head_layouts(const HeadLayouts& layouts, Attributes& attributes);
+
+// The parts of DotProductAttention that CachedAttention shares. Shapes are [batch, heads, length, size].
+OpDefinition dot_product_attention_definition();
+Dims attention_operand_shape(Inference& op, size_t index);
+void infer_attention_over(Inference& op, const Dims& k, const Dims& v);
+Value* with_head_axis(Builder& graph, Value* operand, const HeadLayout& layout);
 
 // The steps of the formula. All but the output are [batch, heads, queries, keys].
 struct AttentionStages {

@@ -9,6 +9,7 @@ void add_transformer_operators(Registry& registry) {
   add_row_normalizations(registry);
   add_rotary_embedding(registry);
   add_dot_product_attention(registry);
+  add_cached_attention(registry);
   add_attention(registry);
 }
 

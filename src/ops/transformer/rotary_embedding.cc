@@ -1,4 +1,6 @@
 // RotaryEmbedding: turns pairs of each head's features by an angle that depends on the position.
+//
+// Beyond ONNX's operator: with `tables_per_feature`, the tables have a column for each feature and not for each pair.
 #include "ops/definition.h"
 #include "ops/transformer/families.h"
 #include "ops/transformer/heads.h"
@@ -16,14 +18,20 @@ void infer_rotary_embedding(Inference& op) {
   const int64_t stated_width = op.attributes().integer("rotary_embedding_dim");
   const Dim width = stated_width == 0 ? x[3] : Dim(stated_width);
   op.require_at_most(width, x[3], "cannot rotate {} features of heads of size {}", width, x[3]);
+  const bool is_per_feature = op.attributes().flag("tables_per_feature");
+  op.require(!is_per_feature || !op.attributes().flag("interleaved"), "interleaved pairs need tables for each pair");
+  op.require_equal(floor_mod(width, 2), 0, "cannot rotate an odd number of features, {}", width);
   for (const size_t index : {1, 2}) {
     const Dims& table = op.input(index).shape;
     const size_t rank = op.has_input(3) ? 2 : 3;
     op.require(table.size() == rank, "a cache has shape {}, but needs rank {}", table, rank);
-    op.require_equal(table.back() * 2, width, "a cache of shape {} cannot rotate {} features", table, width);
+    op.require_equal(table.back() * (is_per_feature ? 1 : 2), width, "a cache of shape {} cannot rotate {} features",
+                     table, width);
     if (!op.has_input(3)) op.require_broadcasts_to({table[0], table[1]}, {x[0], x[2]});
   }
   if (op.has_input(3)) {
+    op.require_equal(op.input(1).dim(0), op.input(2).dim(0), "the caches have different shapes, {} and {}",
+                     op.input(1).shape, op.input(2).shape);
     op.require(op.input(3).rank() == 2, "position_ids has shape {}, but needs rank 2", op.input(3).shape);
     op.require_broadcasts_to(op.input(3).shape, {x[0], x[2]});
   }
@@ -41,7 +49,8 @@ Values decompose_rotary_embedding(Builder& graph, const Node& node) {
   Value* sine = angles(node.input(2));
 
   Value* last_axis = graph.integers({-1});
-  Value* half = graph.size_of_axis(node.input(1), -1);
+  const bool is_per_feature = node.attributes.flag("tables_per_feature");
+  Value* half = graph.add("Div", {graph.size_of_axis(node.input(1), -1), graph.integer(is_per_feature ? 2 : 1)});
   Value* width = graph.add("Add", {half, half});
   const auto features = [&](Value* begin, Value* end, int64_t step) {
     return graph.add("Slice", {x, begin, end, last_axis, graph.integers({step})});
@@ -50,8 +59,15 @@ Values decompose_rotary_embedding(Builder& graph, const Node& node) {
   const bool interleaved = node.attributes.flag("interleaved");
   Value* first = interleaved ? features(graph.integers({0}), width, 2) : features(graph.integers({0}), half, 1);
   Value* second = interleaved ? features(graph.integers({1}), width, 2) : features(half, width, 1);
-  Values parts{graph.add("Sub", {graph.add("Mul", {cosine, first}), graph.add("Mul", {sine, second})}),
-               graph.add("Add", {graph.add("Mul", {sine, first}), graph.add("Mul", {cosine, second})})};
+  // The product of some features with the angles of the first or the second of each pair.
+  const auto times = [&](Value* table, bool is_second, Value* part) {
+    if (is_per_feature) {
+      table = graph.add("Slice", {table, is_second ? half : graph.integers({0}), is_second ? width : half, last_axis});
+    }
+    return graph.add("Mul", {table, part});
+  };
+  Values parts{graph.add("Sub", {times(cosine, false, first), times(sine, false, second)}),
+               graph.add("Add", {times(sine, true, first), times(cosine, true, second)})};
   if (interleaved) {
     Value* pairs = join({graph.add("Unsqueeze", {parts[0], last_axis}), graph.add("Unsqueeze", {parts[1], last_axis})});
     parts = {graph.add("Reshape", {pairs, join({graph.integers({0, 0, 0}), width})})};
@@ -70,7 +86,7 @@ void add_rotary_embedding(Registry& registry) {
       .inputs = {required("X", dtypes::floats, 'T'), required("cos_cache", dtypes::floats, 'T'),
                  required("sin_cache", dtypes::floats, 'T'), optional("position_ids", DType::int64)},
       .outputs = {required("Y", dtypes::floats, 'T')},
-      .attributes = {{"interleaved", 0}, {"num_heads", 0}, {"rotary_embedding_dim", 0}},
+      .attributes = {{"interleaved", 0}, {"num_heads", 0}, {"rotary_embedding_dim", 0}, {"tables_per_feature", 0}},
       .infer = infer_rotary_embedding,
       .decompose = decompose_rotary_embedding,
   });

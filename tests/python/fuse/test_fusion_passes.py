@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from support import assert_close, nodes_of, parse_model
 
 import treadle
+from support import assert_close, nodes_of, parse_model
 
 SIZES = {"B": 2, "L": 19, "K": 5}
 
@@ -239,7 +239,7 @@ LAYERS = [
     ("float[B, 4, 6, 6] x", "t = Conv <group = 2> (x, w, b) ", [6, 2, 1, 1]),
     ("float[B, 4, 6, 6] x", "t = ConvTranspose <group = 2> (x, w) ", [4, 3, 1, 1]),
     ("float[6, 4] x", "t = Gemm <alpha = 2.0, beta = 3.0> (x, w, b) ", [4, 6]),
-    ("float[6, 4] x", "t = Gemm <transB = 1> (x, w) ", [6, 4]),
+    ("float[6, 4] x", "t = Gemm <transB = 1> (x, w, b) ", [6, 4]),
 ]
 
 

@@ -1,43 +1,16 @@
-// DotProductAttention, cut into blocks of one head's queries.
+// The kernel of DotProductAttention and CachedAttention: where their operands lie, and how the work is cut.
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
-#include "base/arithmetic.h"
-#include "engines/cpu/rows/attention_block.h"
+#include "engines/cpu/rows/attention_plan.h"
 #include "engines/cpu/rows/kernels.h"
 #include "ops/transformer/dot_product_attention.h"
 
 namespace treadle::cpu {
 namespace {
 
-// Where the rows of an operand lie, in elements. An axis of size 1 has the stride 0, and so broadcasts.
-struct HeadRows {
-  int64_t batch = 1;
-  int64_t heads = 1;
-  int64_t length = 1;
-  int64_t size = 1;
-  int64_t start = 0;
-  int64_t batch_stride = 0;
-  int64_t head_stride = 0;
-  int64_t row_stride = 0;
-  // How many heads of the queries share each of these.
-  int64_t group = 1;
-
-  int64_t offset(int64_t item, int64_t query_head, int64_t row) const {
-    return start + item * batch_stride + (group == 1 ? query_head : query_head / group) * head_stride +
-           row * row_stride;
-  }
-};
-
 Dim head_size(Dim last_axis, const HeadLayout& layout) {
   return floor_div(layout.is_slice() ? layout.end - layout.begin : last_axis, std::max<int64_t>(layout.heads, 1));
-}
-
-// Copies `count` rows to `room`, one right after the other, and returns where they are now.
-const float* gather_rows(const float* rows, int64_t stride, int64_t count, int64_t size, float* room) {
-  for (int64_t row = 0; row < count; ++row) std::copy_n(rows + row * stride, size, room + row * size);
-  return room;
 }
 
 HeadRows locate_head_rows(const TensorView& tensor, const HeadLayout& layout) {
@@ -79,6 +52,18 @@ AttentionOptions attention_options(const Node& node) {
   return options;
 }
 
+// Of [length, batch, heads, size], with perhaps an axis of layers after the first.
+HeadRows locate_past_rows(const TensorView& past, int64_t layer) {
+  return {.batch = past.dim(-3),
+          .heads = past.dim(-2),
+          .length = past.dim(0),
+          .size = past.dim(-1),
+          .start = past.rank() == 5 ? layer * past.size(2, 5) : 0,
+          .batch_stride = past.dim(-3) == 1 ? 0 : past.dim(-2) * past.dim(-1),
+          .head_stride = past.dim(-1),
+          .row_stride = past.size(1, past.rank())};
+}
+
 class AttentionKernel : public Kernel {
  public:
   AttentionKernel(const Node& node, InstructionSet set)
@@ -86,122 +71,77 @@ class AttentionKernel : public Kernel {
         layouts_(read_head_layouts(node.attributes)),
         options_(attention_options(node)),
         has_scale_(node.attributes.has("scale")),
-        merges_heads_(node.attributes.flag("merge_heads")) {
+        merges_heads_(node.attributes.flag("merge_heads")),
+        has_past_(node.op() == "CachedAttention"),
+        grows_(!has_past_ || node.attributes.flag("grows")) {
+    const Type& q = node.input(attention_input::query)->type;
     const Type& k = node.input(attention_input::key)->type;
     const Type& v = node.input(attention_input::value)->type;
-    if (k.rank() < 3 || v.rank() < 3) return;
-    bound_.per_thread =
-        workspace_bytes(k.dim(-2), head_size(k.dim(-1), layouts_[1]), head_size(v.dim(-1), layouts_[2]));
+    const Type& y = node.output()->type;
+    const Type& past = has_past_ ? node.input(attention_input::past_key)->type : k;
+    if (std::min({q.rank(), k.rank(), v.rank(), y.rank(), past.rank()}) < 3) return;
+    const Dim keys = key_total(has_past_ ? past.dim(0) : 0, k.dim(-2));
+    const Dim size = head_size(k.dim(-1), layouts_[1]);
+    const Dim value_size = head_size(v.dim(-1), layouts_[2]);
+    bound_.per_thread = workspace_by_queries(keys, size, gathered_size(size, value_size));
+    if (y.dim(-2).range().min > most_queries_by_keys) return;
+    const Dim heads = layouts_[0].is_packed() ? layouts_[0].heads : q.dim(1);
+    bound_.shared = workspace_by_keys(y.dim(0) * heads * min(y.dim(-2), most_queries_by_keys), keys, value_size);
   }
 
-  std::string args_format() const override { return "{i0}{i1}{i2}{i3}{i4}{i5}{o0}{ws1}{t}"; }
+  std::string args_format() const override {
+    return std::string("{i0}{i1}{i2}{i3}{i4}{i5}") + (has_past_ ? "{i6}{i7}{i8}" : "{#0}{#0}{#0}") +
+           "{o0}{ws0}{ws1}{t}";
+  }
   WorkspaceBound workspace_bound() const override { return bound_; }
 
   void tile(Tiling& tiling) const override {
-    auto& plan = tiling.parameters<Plan>();
+    auto& plan = tiling.parameters<AttentionPlan>();
     plan.q = locate_head_rows(tiling.input(0), layouts_[0]);
     plan.k = locate_head_rows(tiling.input(1), layouts_[1]);
     plan.v = locate_head_rows(tiling.input(2), layouts_[2]);
-    plan.k.group = plan.q.heads / plan.k.heads;
-    plan.v.group = plan.q.heads / plan.v.heads;
+    if (has_past_) {
+      const Integers& layers = tiling.attributes().integers("past_layers");
+      plan.past_k = locate_past_rows(tiling.input(attention_input::past_key), layers[0]);
+      plan.past_v = locate_past_rows(tiling.input(attention_input::past_value), layers[1]);
+    }
+    plan.past_k.group = plan.k.group = plan.q.heads / plan.k.heads;
+    plan.past_v.group = plan.v.group = plan.q.heads / plan.v.heads;
     plan.mask = locate_head_rows(tiling.input(attention_input::mask), {});
     plan.y = locate_head_rows(tiling.output(0), {.heads = merges_heads_ ? plan.q.heads : 0});
     plan.position_stride = tiling.input(attention_input::first_position).size() == 1 ? 0 : 1;
     plan.count_stride = tiling.input(attention_input::key_count).size() == 1 ? 0 : 1;
+    plan.write_stride = tiling.input(attention_input::write_position).size() == 1 ? 0 : 1;
+    const int64_t keys = key_total(plan.past_k.length, plan.k.length).value();
     plan.block = {.options = options_,
                   .q_stride = plan.q.row_stride,
-                  .k_stride = plan.k.row_stride,
-                  .v_stride = plan.v.row_stride,
                   .output_stride = plan.y.row_stride,
                   .mask_query_stride = plan.mask.row_stride,
                   .mask_key_stride = plan.mask.size == 1 ? 0 : 1,
-                  .keys = plan.k.length,
+                  .keys = keys,
                   .size = plan.k.size,
                   .value_size = plan.v.size};
     if (!has_scale_) plan.block.options.scale = 1 / std::sqrt(static_cast<float>(std::max<int64_t>(plan.k.size, 1)));
     // A sum over no keys is zero.
-    if (plan.k.length == 0) plan.block.options.zero_rows = ZeroRows::masked;
-    tiling.set_workspace(0, workspace_bytes(plan.k.length, plan.k.size, plan.v.size).value());
+    if (keys == 0) plan.block.options.zero_rows = ZeroRows::masked;
+    plan.splits_keys = plan.y.length <= most_queries_by_keys && (plan.past_k.length > 0 || keys > attention_piece_keys);
+    const int64_t rows = plan.splits_keys ? plan.y.batch * plan.y.heads * plan.y.length : 0;
+    const Dim per_thread = plan.splits_keys
+                               ? workspace_by_queries(std::min(keys, attention_piece_keys), plan.k.size, 0)
+                               : workspace_by_queries(keys, plan.k.size, gathered_size(plan.k.size, plan.v.size));
+    tiling.set_workspace(workspace_by_keys(rows, keys, plan.v.size).value(), per_thread.value());
   }
 
   void launch(Launch& launch) const override {
-    const Args& args = launch.args<Args>();
-    const Plan& plan = *args.plan;
-    const int64_t blocks = divide_up(plan.y.length, attention_block_queries);
-    // About 2 us of multiply-adds. A block of few queries costs as much as one of eight.
-    constexpr int64_t least_work = 1 << 16;
-    const int64_t work = std::clamp<int64_t>(plan.y.length, 8, attention_block_queries) * (plan.k.length + 8) *
-                         (plan.k.size + plan.v.size);
-    launch.threads().run_ranges(
-        plan.y.batch * plan.y.heads * blocks, divide_up(least_work, work), [&](int64_t begin, int64_t end, int thread) {
-          auto* workspace = reinterpret_cast<float*>(launch.thread_workspace(args.workspace, thread));
-          for (int64_t head = begin / blocks; head * blocks < end; ++head) {
-            const int64_t first = std::max<int64_t>(begin - head * blocks, 0) * attention_block_queries;
-            const int64_t last = std::min((end - head * blocks) * attention_block_queries, plan.y.length);
-            attend_head(args, head / plan.y.heads, head % plan.y.heads, first, last, workspace);
-          }
-        });
+    const auto& args = launch.args<AttentionArgs>();
+    (args.plan->splits_keys ? attend_by_keys : attend_by_queries)(args, attend_, launch);
   }
 
  private:
-  struct Plan {
-    HeadRows q, k, v, mask, y;
-    int64_t position_stride;
-    int64_t count_stride;
-    // What all blocks have in common.
-    AttentionBlock block;
-  };
+  Dim key_total(Dim past, Dim fresh) const { return grows_ ? past + fresh : past; }
 
-  struct Args {
-    const float* q;
-    const float* k;
-    const float* v;
-    const std::byte* mask;
-    const int64_t* first_position;
-    const int64_t* key_count;
-    float* y;
-    void* workspace;
-    const Plan* plan;
-  };
-
-  // Room for a block's work, then for the gathered keys and values.
-  Dim workspace_bytes(Dim keys, Dim size, Dim value_size) const {
-    const Dim gathered = (layouts_[1].is_packed() ? size : 0) + (layouts_[2].is_packed() ? value_size : 0);
-    return (attention_workspace(keys, size) + keys * gathered) * sizeof(float);
-  }
-
-  // The queries [first, last) of one head.
-  void attend_head(const Args& args, int64_t item, int64_t head, int64_t first, int64_t last, float* workspace) const {
-    const Plan& plan = *args.plan;
-    AttentionBlock block = plan.block;
-    block.k = args.k + plan.k.offset(item, head, 0);
-    block.v = args.v + plan.v.offset(item, head, 0);
-    if (args.key_count != nullptr)
-      block.keys = std::clamp<int64_t>(args.key_count[item * plan.count_stride], 0, block.keys);
-    // The rows of a packed operand lie pages apart and share few sets of the caches, which matters once they are read
-    // again and again.
-    if (last - first > 2 * attention_block_queries) {
-      float* room = workspace + attention_workspace(block.keys, block.size);
-      if (block.k_stride > block.size) {
-        block.k = gather_rows(block.k, std::exchange(block.k_stride, block.size), block.keys, block.size, room);
-        room += block.keys * block.size;
-      }
-      if (block.v_stride > block.value_size) {
-        block.v =
-            gather_rows(block.v, std::exchange(block.v_stride, block.value_size), block.keys, block.value_size, room);
-      }
-    }
-    const int64_t position = args.first_position != nullptr ? args.first_position[item * plan.position_stride] : 0;
-    for (int64_t query = first; query < last; query += attention_block_queries) {
-      block.q = args.q + plan.q.offset(item, head, query);
-      block.output = args.y + plan.y.offset(item, head, query);
-      block.queries = std::min(attention_block_queries, last - query);
-      block.position = saturating_add(position, query);
-      if (args.mask != nullptr) {
-        block.mask = args.mask + plan.mask.offset(item, head, query) * (options_.mask_is_boolean ? 1 : sizeof(float));
-      }
-      attend_(block, workspace);
-    }
+  Dim gathered_size(Dim size, Dim value_size) const {
+    return (has_past_ || layouts_[1].is_packed() ? size : 0) + (has_past_ || layouts_[2].is_packed() ? value_size : 0);
   }
 
   AttendFunction* attend_;
@@ -209,13 +149,17 @@ class AttentionKernel : public Kernel {
   AttentionOptions options_;
   bool has_scale_;
   bool merges_heads_;
+  bool has_past_;
+  bool grows_;
   WorkspaceBound bound_;
 };
 
 }  // namespace
 
 void add_attention_kernel(KernelTable& table) {
-  table.push_back({.op = "DotProductAttention", .build = build_kernel<AttentionKernel>});
+  for (const char* op : {"DotProductAttention", "CachedAttention"}) {
+    table.push_back({.op = op, .build = build_kernel<AttentionKernel>});
+  }
 }
 
 }  // namespace treadle::cpu

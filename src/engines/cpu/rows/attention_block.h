@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "engines/cpu/instruction_set.h"
 
@@ -23,6 +24,17 @@ struct AttentionOptions {
   int64_t right_window = -1;
 };
 
+// What a query's largest score is taken to be at least, so that its weights sum to 0, not NaN, if all keys are hidden.
+inline constexpr float lowest_peak = std::numeric_limits<float>::lowest();
+
+// Whether the weights of a query become zeros, given their sum.
+inline bool zeroes_row(const AttentionOptions& options, float sum) {
+  return options.zero_rows == ZeroRows::nan ? !(sum > 0) : options.zero_rows == ZeroRows::masked && sum == 0;
+}
+
+// The summary of a query's softmax: its largest score, and the sum of its weights relative to that.
+inline constexpr int64_t summary_size = 2;
+
 // Strides are in elements.
 struct AttentionBlock {
   AttentionOptions options;
@@ -42,8 +54,11 @@ struct AttentionBlock {
   int64_t keys = 0;
   int64_t size = 0;
   int64_t value_size = 0;
-  // Of the first query among the keys.
+  // Of the first query among the keys, and from each query to the next: 0 where they are those of several heads.
   int64_t position = 0;
+  int64_t position_step = 1;
+  // Whether each row of the output is followed by its summary.
+  bool summarizes = false;
 };
 
 // In floats. `Size` is an integer or a `Dim`.

@@ -7,6 +7,7 @@ namespace treadle::cpu {
 void add_row_kernels(KernelTable& table) {
   add_softmax_kernels(table);
   add_normalization_kernels(table);
+  add_rotary_kernel(table);
   add_attention_kernel(table);
   add_recurrent_kernels(table);
 }

@@ -7,6 +7,7 @@ namespace treadle::cpu {
 
 void add_softmax_kernels(KernelTable& table);
 void add_normalization_kernels(KernelTable& table);
+void add_rotary_kernel(KernelTable& table);
 void add_attention_kernel(KernelTable& table);
 void add_recurrent_kernels(KernelTable& table);
 

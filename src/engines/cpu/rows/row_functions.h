@@ -1,4 +1,4 @@
-// The vector loops of softmaxes and normalisations, on plain pointers. In all of them the output may be the input.
+// The vector loops of softmaxes, normalisations and rotations, on plain pointers. The output may be the input.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,15 @@ struct Standardizer {
   float factor = 1;
 };
 
+// The angles of one position, as RotaryEmbedding takes them.
+struct Rotation {
+  const float* cosines;
+  const float* sines;
+  int64_t pairs;
+  bool is_interleaved;
+  bool is_per_feature;
+};
+
 struct RowFunctions {
   void (*softmax_of_row)(const float* x, float* y, int64_t size, bool logarithmic);
   // Down each column of [size, columns], whose rows are `stride` apart.
@@ -23,6 +32,7 @@ struct RowFunctions {
   void (*standardize_row)(const float* x, float* y, int64_t size, Standardizer by, const float* scale,
                           const float* bias);
   void (*standardize_channel)(const float* x, float* y, int64_t size, Standardizer by, float bias);
+  void (*rotate)(const float* x, float* y, const Rotation& by);
 };
 
 RowFunctions row_functions(InstructionSet set);

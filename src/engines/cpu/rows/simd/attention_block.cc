@@ -21,8 +21,9 @@ namespace {
 // The sums of a tile take half of AVX-512's registers, and three quarters of AVX2's.
 constexpr int tile_keys = lanes == 16 ? 8 : 6;
 constexpr int tile_queries = lanes == 16 ? 8 : std::min<int>(lanes, 4);
-// With no more queries than this, most lanes would idle.
-constexpr int64_t few_queries = lanes / 8;
+// With no more queries than this, so many lanes would idle that it is faster to lay the keys along them.
+constexpr int64_t few_queries = lanes / 4;
+constexpr int few_at_once = 4;
 // A weight below e^-80 of the largest is taken as 0: multiplying denormals costs a hundred cycles each.
 constexpr float negligible_score = -80;
 
@@ -37,9 +38,10 @@ struct KeyRange {
 KeyRange visible_keys(const AttentionBlock& block, int64_t first, int64_t count) {
   const int64_t left = block.options.left_window;
   const int64_t right = block.options.right_window;
-  const int64_t position = saturating_add(block.position, first);
+  const int64_t position = saturating_add(block.position, first * block.position_step);
   const int64_t begin = left < 0 ? 0 : std::clamp<int64_t>(saturating_subtract(position, left), 0, block.keys);
-  const int64_t end = right < 0 ? block.keys : saturating_add(saturating_add(position, right), count);
+  const int64_t reach = (count - 1) * block.position_step + 1;
+  const int64_t end = right < 0 ? block.keys : saturating_add(saturating_add(position, right), reach);
   return {begin, std::clamp(end, begin, block.keys)};
 }
 
@@ -77,11 +79,6 @@ HWY_NOINLINE void cap_scores(float cap, float* scores, int64_t count) {
   }
 }
 
-// Whether the weights of a query whose softmax has no positive sum become zeros.
-bool is_zeroed(const AttentionOptions& options, float largest) {
-  return options.zero_rows == ZeroRows::nan || (options.zero_rows == ZeroRows::masked && largest == minus_infinity);
-}
-
 // Weights times values, for one or more queries.
 struct Blend {
   const float* weights;
@@ -90,10 +87,12 @@ struct Blend {
   const float* factors;
   float* output;
   int64_t queries;
+  // From one query's weights to the next's.
+  int64_t pitch = 1;
 };
 
-// `Queries` neighbouring lanes of the weights, or a lone query's contiguous ones, by `Vectors` of the values, the last
-// of which may be partial.
+// The weights of `Queries` queries, in neighbouring lanes or each in a row of its own, by `Vectors` of the values, the
+// last of which may be partial.
 template <int Queries, int Vectors, int64_t WeightStride>
 HWY_NOINLINE void blend_tile(const AttentionBlock& block, const Blend& blend, int64_t column) {
   const int64_t last_count = block.value_size - column - (Vectors - 1) * lanes;
@@ -101,6 +100,9 @@ HWY_NOINLINE void blend_tile(const AttentionBlock& block, const Blend& blend, in
   Vector sums[Queries][Vectors];
   unrolled<Queries * Vectors>([&](int i) HWY_ATTR { sums[i / Vectors][i % Vectors] = splat(0); });
   const float* values = block.v + blend.keys.begin * stride + column;
+  int64_t places[Queries];
+  unrolled<Queries>(
+      [&](int i) { places[i] = WeightStride > 1 ? i : std::min<int64_t>(i, blend.queries - 1) * blend.pitch; });
   const float* const end = blend.weights + blend.keys.size() * WeightStride;
   for (const float* weights = blend.weights; weights != end; weights += WeightStride, values += stride) {
     Vector row[Vectors];
@@ -108,7 +110,7 @@ HWY_NOINLINE void blend_tile(const AttentionBlock& block, const Blend& blend, in
         [&](int v) HWY_ATTR { row[v] = Vectors == 1 ? load_some(values, last_count) : load(values + v * lanes); });
     unrolled<Queries * Vectors>([&](int i) HWY_ATTR {
       Vector& sum = sums[i / Vectors][i % Vectors];
-      sum = hn::MulAdd(splat(weights[i / Vectors]), row[i % Vectors], sum);
+      sum = hn::MulAdd(splat(weights[places[i / Vectors]]), row[i % Vectors], sum);
     });
   }
   unrolled<Queries * Vectors>([&](int i) HWY_ATTR {
@@ -129,46 +131,83 @@ void blend_values(const AttentionBlock& block, const Blend& blend) {
   for (; column < block.value_size; column += lanes) blend_tile<Queries, 1, WeightStride>(block, blend, column);
 }
 
-// One query, with its keys along the lanes.
-void attend_alone(const AttentionBlock& block, int64_t query, float* scores) {
-  const KeyRange keys = visible_keys(block, query, 1);
-  const float* q = block.q + query * block.q_stride;
-  for (int64_t first = 0; first < keys.size(); first += lanes) {
-    // Lanes past the end repeat the last key.
-    const int64_t last = std::min(lanes, keys.size() - first) - 1;
-    Vector sums[lanes];
-    unrolled<lanes>([&](int lane) HWY_ATTR { sums[lane] = splat(0); });
-    for_vectors(block.size, [&](int64_t i, auto count) HWY_ATTR {
-      const float* k = block.k + (keys.begin + first) * block.k_stride + i;
-      const Vector part = load_some(q + i, count);
-      unrolled<lanes>([&](int lane) HWY_ATTR {
-        sums[lane] = hn::MulAdd(part, load_some(k, count), sums[lane]);
-        if (lane < last) k += block.k_stride;
-      });
+void summarize(const AttentionBlock& block, int64_t query, float largest, float sum) {
+  if (!block.summarizes) return;
+  float* summary = block.output + query * block.output_stride + block.value_size;
+  summary[0] = largest;
+  summary[1] = sum;
+}
+
+HWY_INLINE void prefetch_rows(const float* rows, int64_t stride, int64_t count, int64_t size) {
+  constexpr int64_t line = buffer_alignment / sizeof(float);
+  for (int64_t row = 0; row < count; ++row) {
+    for (int64_t column = 0; column < size; column += line) __builtin_prefetch(rows + row * stride + column, 0, 2);
+  }
+}
+
+// The scores of one query for up to a vector of keys. Lanes past the end repeat the last key.
+HWY_INLINE Vector scores_of_keys(const AttentionBlock& block, const float* q, int64_t first, int64_t count) {
+  Vector sums[lanes];
+  unrolled<lanes>([&](int lane) HWY_ATTR { sums[lane] = splat(0); });
+  for_vectors(block.size, [&](int64_t i, auto width) HWY_ATTR {
+    const float* k = block.k + first * block.k_stride + i;
+    const Vector part = load_some(q + i, width);
+    unrolled<lanes>([&](int lane) HWY_ATTR {
+      sums[lane] = hn::MulAdd(part, load_some(k, width), sums[lane]);
+      if (lane + 1 < count) k += block.k_stride;
     });
-    store(hn::Mul(sum_of_each(sums), splat(block.options.scale)), scores + first);
-  }
+  });
+  return hn::Mul(sum_of_each(sums), splat(block.options.scale));
+}
+
+// Turns one query's scores into weights, and returns the factor that they still need.
+float weigh_along_lanes(const AttentionBlock& block, int64_t query, KeyRange keys, float* scores) {
   if (block.options.softcap > 0) cap_scores(block.options.softcap, scores, keys.size());
-  Vector largest = splat(minus_infinity);
-  for (int64_t i = 0; i < keys.size(); i += lanes) {
-    if (block.mask != nullptr)
-      mask_scores(block.options, load_mask(block, query, keys.begin + i, keys.size() - i), scores + i);
-    largest = hn::Max(largest, first_or(load(scores + i), keys.size() - i, minus_infinity));
+  for (int64_t i = 0; block.mask != nullptr && i < keys.size(); i += lanes) {
+    mask_scores(block.options, load_mask(block, query, keys.begin + i, keys.size() - i), scores + i);
   }
+  const KeyRange own = visible_keys(block, query, 1);
+  std::fill(scores, scores + (own.begin - keys.begin), minus_infinity);
+  std::fill(scores + (own.end - keys.begin), scores + round_up(keys.size(), lanes), minus_infinity);
+  Vector largest = splat(lowest_peak);
+  for (int64_t i = 0; i < keys.size(); i += lanes) largest = hn::Max(largest, load(scores + i));
   largest = hn::MaxOfLanes(floats, largest);
   Vector sums = splat(0);
   for (int64_t i = 0; i < keys.size(); i += lanes) {
-    const Vector weights = first_or(weight_of(hn::Sub(load(scores + i), largest)), keys.size() - i, 0);
+    const Vector weights = weight_of(hn::Sub(load(scores + i), largest));
     store(weights, scores + i);
     sums = hn::Add(sums, weights);
   }
   const float sum = total(sums);
-  float factor = 1 / sum;
-  if (!(sum > 0) && is_zeroed(block.options, hn::GetLane(largest))) {
-    std::fill_n(scores, keys.size(), 0.0F);
-    factor = 1;
+  summarize(block, query, hn::GetLane(largest), sum);
+  if (!zeroes_row(block.options, sum)) return 1 / sum;
+  std::fill_n(scores, keys.size(), 0.0F);
+  return 1;
+}
+
+// Up to `few_at_once` queries, with the keys along the lanes. Each key and value is read from memory once.
+void attend_few(const AttentionBlock& block, int64_t first, int64_t count, float* scores) {
+  const KeyRange keys = visible_keys(block, first, count);
+  const int64_t pitch = round_up(keys.size(), lanes);
+  for (int64_t key = keys.begin; key < keys.end; key += lanes) {
+    const int64_t width = std::min(lanes, keys.end - key);
+    // A cache comes from memory, in rows too far apart for the processor to see that they are wanted.
+    if (block.summarizes) {
+      prefetch_rows(block.k + (key + width) * block.k_stride, block.k_stride, std::min(lanes, keys.end - key - width),
+                    block.size);
+      prefetch_rows(block.v + key * block.v_stride, block.v_stride, width, block.value_size);
+    }
+    for (int64_t query = 0; query < count; ++query) {
+      store(scores_of_keys(block, block.q + (first + query) * block.q_stride, key, width),
+            scores + query * pitch + key - keys.begin);
+    }
   }
-  blend_values<1, 4, 1>(block, {scores, keys, &factor, block.output + query * block.output_stride, 1});
+  float factors[few_at_once];
+  for (int64_t query = 0; query < count; ++query) {
+    factors[query] = weigh_along_lanes(block, first + query, keys, scores + query * pitch);
+  }
+  const Blend blend{scores, keys, factors, block.output + first * block.output_stride, count, pitch};
+  (count == 1 ? blend_values<1, 4, 1> : blend_values < few_at_once, lanes == 16 ? 4 : 2, 1 >)(block, blend);
 }
 
 // The queries that share the lanes of a vector.
@@ -256,7 +295,7 @@ void hide_outside_window(const AttentionBlock& block, KeyRange keys, const Query
 }
 
 Vector largest_scores(const float* scores, int64_t keys) {
-  Vector even = splat(minus_infinity);
+  Vector even = splat(lowest_peak);
   Vector odd = even;
   int64_t key = 0;
   for (; key + 4 <= keys; key += 4, scores += 4 * lanes) {
@@ -267,21 +306,26 @@ Vector largest_scores(const float* scores, int64_t keys) {
   return hn::Max(even, odd);
 }
 
+bool are_finite(const float* rows, int64_t stride, int64_t size, KeyRange keys) {
+  Vector zero_if_finite = splat(0);
+  for (int64_t key = keys.begin; key < keys.end; ++key) {
+    for_vectors(size, [&](int64_t i, auto count) HWY_ATTR {
+      zero_if_finite = hn::Or(zero_if_finite, hn::Mul(load_some(rows + key * stride + i, count), splat(0)));
+    });
+  }
+  return hn::AllFalse(floats, hn::IsNaN(zero_if_finite));
+}
+
 // Drops the last keys while they add nothing: all their weights are zero and their values finite. That is padding, or
 // the upper half of a causal mask that came as a tensor.
 KeyRange without_masked_tail(const AttentionBlock& block, KeyRange keys, const QueryGroup& group, Vector largest) {
   int64_t end = keys.end;
-  Vector zero_if_finite = splat(0);
   for (; end > keys.begin; --end) {
     const Vector below_largest = hn::Sub(load(group.scores + (end - 1 - keys.begin) * lanes), largest);
     if (!hn::AllTrue(floats, hn::Lt(first_or(below_largest, group.count, minus_infinity), splat(negligible_score))))
       break;
-    const float* values = block.v + (end - 1) * block.v_stride;
-    for_vectors(block.value_size, [&](int64_t i, auto count) HWY_ATTR {
-      zero_if_finite = hn::Or(zero_if_finite, hn::Mul(load_some(values + i, count), splat(0)));
-    });
   }
-  return hn::AllFalse(floats, hn::IsNaN(zero_if_finite)) ? KeyRange{keys.begin, end} : keys;
+  return are_finite(block.v, block.v_stride, block.value_size, {end, keys.end}) ? KeyRange{keys.begin, end} : keys;
 }
 
 // From raw scores to the output.
@@ -302,11 +346,14 @@ void finish_group(const AttentionBlock& block, KeyRange keys, const QueryGroup& 
   }
   HWY_ALIGN float factors[lanes];
   store(hn::Div(splat(1), sums), factors);
-  if (!hn::AllTrue(floats, hn::Gt(sums, splat(0)))) {
+  if (block.summarizes || !hn::AllTrue(floats, hn::Gt(sums, splat(0)))) {
     HWY_ALIGN float peaks[lanes];
+    HWY_ALIGN float totals[lanes];
     store(largest, peaks);
+    store(sums, totals);
     for (int64_t lane = 0; lane < group.count; ++lane) {
-      if (factors[lane] <= 1 || !is_zeroed(options, peaks[lane])) continue;
+      summarize(block, group.first + lane, peaks[lane], totals[lane]);
+      if (!zeroes_row(options, totals[lane])) continue;
       for (int64_t key = 0; key < keys.size(); ++key) scores[key * lanes + lane] = 0;
       factors[lane] = 1;
     }
@@ -317,9 +364,46 @@ void finish_group(const AttentionBlock& block, KeyRange keys, const QueryGroup& 
   }
 }
 
+// Drops the last keys before any score is computed, where a mask that came as a tensor hides them from all queries as
+// surely as a window would: no score outweighs it, each query sees some key, and nothing dropped could make a NaN.
+KeyRange without_hidden_tail(const AttentionBlock& block, KeyRange keys, int64_t first, int64_t count) {
+  // Exporters hide with minus infinity or the lowest float.
+  constexpr float hiding = -1e38F;
+  constexpr float open = -1e30F;
+  const AttentionOptions& options = block.options;
+  if (block.mask == nullptr || block.mask_key_stride == 0 || options.left_window >= 0 || options.right_window >= 0 ||
+      (options.mask_is_boolean && !(options.mask_fill < hiding))) {
+    return keys;
+  }
+  const auto offsets = [&](int64_t query, int64_t key, int64_t width) HWY_ATTR {
+    const Vector mask = load_mask(block, query, key, width);
+    if (!options.mask_is_boolean) return first_or(mask, width, minus_infinity);
+    return hn::IfThenElseZero(hn::Eq(first_or(mask, width, 0), splat(0)), splat(minus_infinity));
+  };
+  // The last query of a causal mask sees the most, so the others have little left to look at.
+  int64_t end = keys.begin;
+  const int64_t last = block.mask_query_stride == 0 ? first : first + count - 1;
+  for (int64_t query = last; query >= first && end < keys.end; --query) {
+    for (int64_t key = end + (keys.end - 1 - end) / lanes * lanes; key >= end; key -= lanes) {
+      if (hn::AllTrue(floats, hn::Lt(offsets(query, key, keys.end - key), splat(hiding)))) continue;
+      end = std::min(key + lanes, keys.end);
+    }
+  }
+  if (end == keys.end) return keys;
+  for (int64_t query = first; query <= last; ++query) {
+    int64_t key = keys.begin;
+    while (key < end && hn::AllFalse(floats, hn::Gt(offsets(query, key, end - key), splat(open)))) key += lanes;
+    if (key >= end) return keys;
+  }
+  const KeyRange tail{end, keys.end};
+  const bool is_finite = are_finite(block.k, block.k_stride, block.size, tail) &&
+                         are_finite(block.v, block.v_stride, block.value_size, tail);
+  return is_finite ? KeyRange{keys.begin, end} : keys;
+}
+
 // Up to two vectors of queries.
 void attend_together(const AttentionBlock& block, int64_t first, int64_t count, float* workspace) {
-  const KeyRange keys = visible_keys(block, first, count);
+  const KeyRange keys = without_hidden_tail(block, visible_keys(block, first, count), first, count);
   const int64_t query_stride = round_up(block.size, lanes) * lanes;
   float* scores = workspace + 2 * query_stride;
   const QueryGroup groups[] = {{first, std::min(count, lanes), scores},
@@ -336,7 +420,9 @@ void attend(const AttentionBlock& block, float* workspace) {
   for (int64_t first = 0; first < together; first += 2 * lanes) {
     attend_together(block, first, std::min(2 * lanes, together - first), workspace);
   }
-  for (int64_t query = together; query < block.queries; ++query) attend_alone(block, query, workspace);
+  for (int64_t first = together; first < block.queries; first += few_at_once) {
+    attend_few(block, first, std::min<int64_t>(few_at_once, block.queries - first), workspace);
+  }
 }
 
 }  // namespace

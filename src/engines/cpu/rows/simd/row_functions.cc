@@ -100,8 +100,30 @@ void standardize_channel(const float* x, float* y, int64_t size, Standardizer by
   });
 }
 
+void rotate(const float* x, float* y, const Rotation& by) {
+  const int64_t pairs = by.pairs;
+  if (by.is_interleaved) {
+    for (int64_t i = 0; i < pairs; ++i) {
+      const float first = x[2 * i];
+      const float second = x[2 * i + 1];
+      y[2 * i] = by.cosines[i] * first - by.sines[i] * second;
+      y[2 * i + 1] = by.sines[i] * first + by.cosines[i] * second;
+    }
+    return;
+  }
+  const int64_t later = by.is_per_feature ? pairs : 0;
+  for_vectors(pairs, [&](int64_t i, auto count) HWY_ATTR {
+    const Vector first = load_some(x + i, count);
+    const Vector second = load_some(x + pairs + i, count);
+    const auto times = [&](const float* table, Vector part)
+                           HWY_ATTR { return hn::Mul(load_some(table + i, count), part); };
+    store_some(hn::Sub(times(by.cosines, first), times(by.sines, second)), y + i, count);
+    store_some(hn::Add(times(by.sines + later, first), times(by.cosines + later, second)), y + pairs + i, count);
+  });
+}
+
 RowFunctions list_functions() {
-  return {softmax_of_row, softmax_of_columns, measure, standardize_row, standardize_channel};
+  return {softmax_of_row, softmax_of_columns, measure, standardize_row, standardize_channel, rotate};
 }
 
 }  // namespace
