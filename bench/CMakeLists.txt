@@ -1,7 +1,7 @@
 find_package(benchmark QUIET)
 treadle_require("${benchmark_FOUND}" libbenchmark-dev)
 
-add_executable(treadle_kernel_bench)
+add_executable(treadle_kernel_bench machine/simd/streams.cc)
 treadle_add_sources(treadle_kernel_bench ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
 target_include_directories(treadle_kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(treadle_kernel_bench PRIVATE treadle_internal benchmark::benchmark fmt::fmt hwy::hwy)

@@ -1,128 +1,107 @@
-// Times the matrix product on one core, as a share of that core's measured multiply-add peak.
+// `treadle_kernel_bench [THREADS [INSTRUCTION_SET]]` times matrix products, as shares of the measured float32
+// multiply-add peak and memory bandwidth of so many threads. It also takes Google Benchmark's flags.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <map>
-#include <random>
 #include <string>
 #include <vector>
 
-#include "base/memory.h"
-#include "engines/cpu/products/gemm.h"
 #include "kernels/peak.h"
+#include "kernels/product_timer.h"
+#include "machine/streams.h"
 
 namespace treadle::cpu {
 namespace {
 
-// More than a core's caches hold, so that weights come from memory as they do in a model.
-constexpr int64_t rotating_floats = 16 << 20;
-constexpr int repetitions = 30;
+constexpr int repetitions = 20;
 constexpr double seconds_per_repetition = 0.005;
+constexpr int most_streams = 8;
 
-struct Size {
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-};
+using enum WeightKind;
+constexpr std::array kind_names{"float32", "int8", "4-bit"};
+constexpr ProductCase cases[] = {{float32, 1, 1536, 576},    {float32, 1, 576, 1536},   {float32, 8, 1536, 384},
+                                 {float32, 17, 1536, 384},   {float32, 64, 1536, 384},  {float32, 1024, 1536, 384},
+                                 {float32, 1024, 384, 1536}, {float32, 197, 3072, 768}, {float32, 197, 768, 3072},
+                                 {float32, 3136, 256, 64},   {int8, 1, 1536, 384},      {int8, 32, 1536, 384},
+                                 {int8, 512, 1536, 384},     {int4, 1, 1536, 576},      {int4, 1, 576, 1536},
+                                 {int4, 1, 4096, 4096},      {int4, 128, 1536, 576}};
 
-constexpr Size sizes[] = {{1, 1536, 384},    {8, 1536, 384},    {17, 1536, 384},  {64, 1536, 384},  {128, 1536, 384},
-                          {1024, 1536, 384}, {1024, 384, 1536}, {512, 3072, 768}, {196, 256, 2304}, {3136, 256, 64}};
-
-std::shared_ptr<float> random_floats(int64_t count) {
-  const std::shared_ptr<std::byte> bytes = allocate_bytes(count * sizeof(float));
-  std::shared_ptr<float> floats(bytes, reinterpret_cast<float*>(bytes.get()));
-  std::minstd_rand random;
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  std::generate_n(floats.get(), count, [&] { return uniform(random); });
-  return floats;
+void time_peak(benchmark::State& state, InstructionSet set, Threads threads) {
+  std::vector<double> operations(threads.count());
+  for ([[maybe_unused]] auto turn : state) {
+    threads.run(threads.count(), [&](int64_t piece, int /*thread*/) { operations[piece] = run_multiply_adds(set); });
+  }
+  state.counters["operations"] = operations.front() * threads.count();
 }
 
-void time_peak(benchmark::State& state, InstructionSet set) {
-  double operations = 0;
-  for ([[maybe_unused]] auto turn : state) operations = run_multiply_adds(set);
-  state.counters["operations"] = operations;
-}
-
-// Takes its turn through the weights where the last repetition stopped.
-class ProductTimer {
- public:
-  ProductTimer(InstructionSet set, Size size, std::shared_ptr<float> weights)
-      : set_(set),
-        size_(size),
-        weights_(std::move(weights)),
-        input_(random_floats(size.rows * size.depth)),
-        output_(random_floats(size.rows * size.columns)) {}
+// Reads a sixteenth of the weights in each turn, with another count of streams in each repetition.
+struct MemoryTimer {
+  InstructionSet set;
+  Threads threads;
+  std::shared_ptr<float> weights;
+  int64_t turns = 0;
+  int streams = 0;
 
   void operator()(benchmark::State& state) {
-    Product product = Product::of_matrices(size_.rows, size_.depth, size_.columns);
-    product.input = input_.get();
-    product.output = output_.get();
-    const int64_t floats = packed_size(size_.depth, size_.columns);
+    constexpr int64_t parts = 16;
+    const size_t share = rotating_floats / parts / threads.count();
+    streams = streams % most_streams + 1;
     for ([[maybe_unused]] auto turn : state) {
-      if (offset_ + floats > rotating_floats) offset_ = 0;
-      product.weights = weights_.get() + offset_;
-      offset_ += floats;
-      multiply(set_, product, Threads(1));
+      const float* part = weights.get() + turns++ % parts * (rotating_floats / parts);
+      threads.run(threads.count(),
+                  [&](int64_t piece, int /*thread*/) { read_streams(set, {part + piece * share, share}, streams); });
     }
-    state.counters["operations"] = static_cast<double>(2 * size_.rows * size_.columns * size_.depth);
-    state.counters["weight_bytes"] = static_cast<double>(floats * sizeof(float));
+    state.counters["bytes"] = static_cast<double>(share * threads.count() * sizeof(float));
   }
-
- private:
-  InstructionSet set_;
-  Size size_;
-  std::shared_ptr<float> weights_;
-  std::shared_ptr<float> input_;
-  std::shared_ptr<float> output_;
-  int64_t offset_ = 0;
 };
 
 // Keeps the best repetition of each benchmark, since other work on the machine can only slow one down.
 class TableReporter : public benchmark::BenchmarkReporter {
  public:
-  explicit TableReporter(InstructionSet set) : set_(set) {}
-
   bool ReportContext(const Context& /*context*/) override { return true; }
 
   void ReportRuns(const std::vector<Run>& runs) override {
     for (const Run& run : runs) {
       if (run.run_type != Run::RT_Iteration) continue;
-      const double per_nanosecond = 1e-9 * static_cast<double>(run.iterations) / run.real_accumulated_time;
-      const double gigaflops = run.counters.at("operations") * per_nanosecond;
-      const auto bytes = run.counters.find("weight_bytes");
-      if (bytes == run.counters.end()) {
-        peak_ = std::max(peak_, gigaflops);
-      } else if (Line& line = lines_[run.family_index]; gigaflops > line.gigaflops) {
-        line = {run.run_name.function_name, gigaflops, bytes->second * per_nanosecond};
-      }
+      const auto billions_per_second = [&](const char* counter) {
+        const double amount = run.counters.contains(counter) ? run.counters.at(counter).value : 0;
+        return 1e-9 * amount * static_cast<double>(run.iterations) / run.real_accumulated_time;
+      };
+      // The two limits have one counter each.
+      Line& line = run.counters.size() == 1 ? limits_ : lines_[run.family_index];
+      line = {run.run_name.function_name, std::max(line.operations, billions_per_second("operations")),
+              std::max(line.bytes, billions_per_second("bytes"))};
     }
   }
 
   void Finalize() override {
-    fmt::print("float32 products on one core ({}); multiply-add peak {:.0f} GFLOP/s\n\n", name_of(set_), peak_);
-    fmt::print("| {:<22} | GFLOP/s | of peak | weights, GB/s |\n", "rows x columns x depth");
-    fmt::print("| {:-<22} | ------: | ------: | ------------: |\n", "");
+    fmt::print("float32 multiply-add peak {:.0f} GFLOP/s, memory bandwidth {:.1f} GB/s\n\n", limits_.operations,
+               limits_.bytes);
+    fmt::print("| {:<31} |  GOP/s | of peak | weights, GB/s | of bandwidth |\n", "weights, rows x columns x depth");
+    fmt::print("| {:-<31} | -----: | ------: | ------------: | -----------: |\n", "");
     for (const auto& [index, line] : lines_) {
-      fmt::print("| {:<22} | {:7.1f} | {:6.0f}% | {:13.1f} |\n", line.name, line.gigaflops,
-                 100 * line.gigaflops / peak_, line.gigabytes);
+      fmt::print("| {:<31} | {:6.1f} | {:6.0f}% | {:13.1f} | {:11.0f}% |\n", line.name, line.operations,
+                 100 * line.operations / limits_.operations, line.bytes, 100 * line.bytes / limits_.bytes);
     }
   }
 
  private:
+  // In billions per second.
   struct Line {
     std::string name;
-    double gigaflops = 0;
-    double gigabytes = 0;
+    double operations = 0;
+    double bytes = 0;
   };
 
-  InstructionSet set_;
-  double peak_ = 0;
+  Line limits_;
   std::map<int64_t, Line> lines_;
 };
 
-void run_benchmarks() {
-  const InstructionSet set = supported_instruction_sets().front();
+void run_benchmarks(InstructionSet set, Threads threads) {
   const auto add = [](const std::string& name, auto timer) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what is registered
     benchmark::RegisterBenchmark(
@@ -131,12 +110,16 @@ void run_benchmarks() {
         ->MinTime(seconds_per_repetition)
         ->Repetitions(repetitions);
   };
-  add("peak", [set](benchmark::State& state) { time_peak(state, set); });
   const std::shared_ptr<float> weights = random_floats(rotating_floats);
-  for (const Size& size : sizes) {
-    add(fmt::format("{} x {} x {}", size.rows, size.columns, size.depth), ProductTimer(set, size, weights));
+  add("peak", [=](benchmark::State& state) { time_peak(state, set, threads); });
+  add("bandwidth", MemoryTimer{set, threads, weights});
+  for (const ProductCase& sizes : cases) {
+    add(fmt::format("{}, {} x {} x {}", kind_names[static_cast<size_t>(sizes.kind)], sizes.rows, sizes.columns,
+                    sizes.depth),
+        ProductTimer(set, threads, sizes, weights));
   }
-  TableReporter reporter(set);
+  fmt::print("{}, threads: {}\n", name_of(set), threads.count());
+  TableReporter reporter;
   benchmark::RunSpecifiedBenchmarks(&reporter);
 }
 
@@ -144,13 +127,20 @@ void run_benchmarks() {
 }  // namespace treadle::cpu
 
 int main(int count, char** arguments) {
-  // Shuffled repetitions let the peak and the products meet the same moods of the machine.
+  using namespace treadle::cpu;
+  // Shuffled repetitions let the limits and the products meet the same moods of the machine.
   std::string shuffle = "--benchmark_enable_random_interleaving=true";
   std::vector<char*> all(arguments, arguments + count);
   all.insert(all.begin() + 1, shuffle.data());
   ++count;
   benchmark::Initialize(&count, all.data());
-  if (benchmark::ReportUnrecognizedArguments(count, all.data())) return 1;
-  treadle::cpu::run_benchmarks();
+  const auto threads = static_cast<int>(count > 1 ? std::strtol(all[1], nullptr, 10) : 1);
+  const std::vector<InstructionSet> sets = supported_instruction_sets();
+  const auto set = count > 2 ? std::ranges::find(sets, std::string_view(all[2]), name_of) : sets.begin();
+  if (count > 3 || threads < 1 || set == sets.end()) {
+    fmt::print(stderr, "usage: treadle_kernel_bench [THREADS [INSTRUCTION_SET]], with a set that this machine runs\n");
+    return 2;
+  }
+  run_benchmarks(*set, treadle::Threads(threads));
   benchmark::Shutdown();
 }

@@ -64,6 +64,16 @@ bool widens_half_weights(const Node& node) {
          node.input(0)->constant().bytes() > free_folded_bytes / 16 && size_of(node.output()->type.dtype) > 2;
 }
 
+// So do weights in bytes whose products all take a quantised input, which engines may multiply as integers.
+bool widens_byte_weights(const Node& node) {
+  const auto multiplies_bytes = [&](const Node* user) {
+    return (user->op() == "Conv" || user->op() == "MatMul" || user->op() == "Gemm") &&
+           user->input(1) == node.output() && user->input(0)->produced_by("DequantizeLinear") != nullptr;
+  };
+  return node.op() == "DequantizeLinear" && (DType::int8 | DType::uint8).contains(node.input(0)->type.dtype) &&
+         node.attributes.integer("block_size") == 0 && std::ranges::all_of(node.output()->users(), multiplies_bytes);
+}
+
 bool is_worth_folding(const Node& node) {
   if (!is_pure(node) || !node.subgraphs().empty() || node.outputs().empty() || node.findings().needs_run_time_rule)
     return false;
@@ -78,7 +88,8 @@ bool is_worth_folding(const Node& node) {
     output_bytes = output_bytes + output->type.size() * size_of(output->type.dtype);
   }
   if (node.definition().is_heavy && work_of_heavy_node(node) > most_folded_work) return false;
-  return output_bytes.range().max <= free_folded_bytes + folded_growth * input_bytes && !widens_half_weights(node);
+  return output_bytes.range().max <= free_folded_bytes + folded_growth * input_bytes && !widens_half_weights(node) &&
+         !widens_byte_weights(node);
 }
 
 Shape largest_shape(const Type& type) {

@@ -2,7 +2,7 @@
 #include "ops/operators.h"
 
 #include "ops/definition.h"
-#include "ops/fused_product/activation.h"
+#include "ops/fused_product/epilogue.h"
 #include "ops/fused_product/line_winograd.h"
 #include "ops/fused_product/quantized_weights.h"
 #include "ops/fused_product/winograd_filter.h"
@@ -11,19 +11,6 @@
 
 namespace treadle {
 namespace {
-
-// Checks what follows a product of this shape, and sets the output.
-void infer_epilogue(Inference& op, const Dims& shape, Dim columns) {
-  Activation::of(op.attributes());
-  require_shape(op, 2, {columns});
-  require_shape(op, 3, shape);
-  op.set_output(0, shape);
-}
-
-Values build_epilogue(Builder& graph, const Node& node, Value* y) {
-  if (node.input(3) != nullptr) y = graph.add("Add", {y, node.input(3)});
-  return {Activation::of(node.attributes).build(graph, y)};
-}
 
 void infer_linear(Inference& op) {
   Dims shape = op.input(0).shape;
@@ -68,15 +55,7 @@ Value* dequantized_weights(Builder& graph, const Node& node) {
 Values decompose_linear(Builder& graph, const Node& node) {
   Value* weights = node.input(4) != nullptr ? dequantized_weights(graph, node)
                                             : graph.cast(depth_first(graph, node, 1), DType::float32);
-  Value* y = graph.add("MatMul", {node.input(0), weights});
-  if (node.input(2) != nullptr) y = graph.add("Add", {y, node.input(2)});
-  return build_epilogue(graph, node, y);
-}
-
-Values build_convolution(Builder& graph, const Node& node, std::string_view op, Value* weights) {
-  Attributes attributes = node.attributes;
-  for (const char* name : {"activation", "alpha", "beta", "axis", "taps"}) attributes.erase(name);
-  return build_epilogue(graph, node, graph.add(op, {node.input(0), weights, node.input(2)}, std::move(attributes)));
+  return build_linear(graph, node, node.input(0), weights);
 }
 
 void require_dense_window(const Inference& op) {
@@ -100,7 +79,7 @@ Values decompose_winograd(Builder& graph, const Node& node) {
   Value* inverse = graph.constant(winograd::inverse_filter_transform());
   Value* filters =
       graph.add("MatMul", {graph.add("MatMul", {inverse, node.input(1)}), graph.add("Transpose", {inverse})});
-  return build_convolution(graph, node, "Conv", filters);
+  return build_convolution(graph, node, "Conv", node.input(0), filters);
 }
 
 void infer_line_winograd(Inference& op) {
@@ -130,20 +109,7 @@ Values decompose_line_winograd(Builder& graph, const Node& node) {
   Integers shape(node.input(0)->type.rank(), 1);
   shape[0] = shape[1] = 0;
   shape[node.attributes.integer("axis")] = taps;
-  return build_convolution(graph, node, "Conv", graph.add("Reshape", {filters, graph.integers(shape)}));
-}
-
-OpDefinition fused_product(std::string name, std::vector<AttributeSlot> attributes,
-                           DTypeSet weight_dtypes = DType::float32) {
-  attributes.insert(attributes.end(), {{"activation", "none"}, {"alpha", 0.0F}, {"beta", 0.0F}});
-  return {
-      .name = std::move(name),
-      .inputs = {required("x", DType::float32), required("weights", weight_dtypes), optional("bias", DType::float32),
-                 optional("residual", DType::float32)},
-      .outputs = {required("y", DType::float32)},
-      .attributes = std::move(attributes),
-      .is_heavy = true,
-  };
+  return build_convolution(graph, node, "Conv", node.input(0), graph.add("Reshape", {filters, graph.integers(shape)}));
 }
 
 // Has the attributes and the shape rule of a standard convolution.
@@ -154,7 +120,7 @@ OpDefinition fused_convolution(const OpDefinition& plain) {
     if (all_ranks_known(op)) infer_epilogue(op, Dims(op.output(0).shape), op.output(0).dim(1));
   };
   definition.decompose = [op = plain.name](Builder& graph, const Node& node) {
-    return build_convolution(graph, node, op, node.input(1));
+    return build_convolution(graph, node, op, node.input(0), node.input(1));
   };
   definition.accepts_unknown_rank = true;
   return definition;
@@ -169,25 +135,18 @@ void add_fused_product_operators(Registry& registry) {
   linear.decompose = decompose_linear;
   registry.add_operator(std::move(linear));
 
-  OpDefinition quantized =
-      fused_product("QuantizedLinear", {{"transposed", 0}, required_attribute("block_size", AttributeKind::integer)},
-                    DType::int8 | DType::uint8 | DType::uint32);
+  // `may_round_input` lets an engine round x to 8 bits, with a scale for each block.
+  OpDefinition quantized = fused_product(
+      "QuantizedLinear",
+      {{"transposed", 0}, {"may_round_input", 0}, required_attribute("block_size", AttributeKind::integer)},
+      DType::uint8 | DType::uint32);
   quantized.inputs.insert(quantized.inputs.end(),
                           {optional("scales", DType::float32), optional("zero_points", DType::float32)});
   quantized.infer = infer_quantized_linear;
   quantized.decompose = decompose_linear;
   registry.add_operator(std::move(quantized));
 
-  // What is left of x after dynamic quantisation.
-  registry.add_operator({
-      .name = "RoundToBytes",
-      .inputs = {required("x", DType::float32)},
-      .outputs = {required("y", DType::float32)},
-      .infer = same_shape_as_input,
-      .decompose = [](Builder& graph, const Node& node) -> Values {
-        return {graph.add("DequantizeLinear", graph.add_node("DynamicQuantizeLinear", node.inputs(), {}, 3).outputs())};
-      },
-  });
+  add_byte_product_operators(registry);
 
   for (const char* op : {"Conv", "ConvTranspose"})
     registry.add_operator(fused_convolution(*registry.find_operator(op)));

@@ -1,6 +1,7 @@
 """Runs a model on the cpu engine and compares it with the reference engine."""
 
 import numpy as np
+
 import treadle
 from support import assert_close, engines_of
 
@@ -8,6 +9,12 @@ from support import assert_close, engines_of
 def normal(*shape):
     """Seeded by the shape, so that a case does not depend on those before it."""
     return np.random.default_rng([len(shape), *shape]).standard_normal(shape).astype(np.float32)
+
+
+def codes(dtype, *shape):
+    """Over the whole range of an integer type."""
+    limits = np.iinfo(dtype)
+    return np.random.default_rng([len(shape), *shape]).integers(limits.min, limits.max, shape, dtype, endpoint=True)
 
 
 def check_against_reference(source, feeds, registry=None, *, optimize=True, tolerance=1e-5, all_tuned=True):

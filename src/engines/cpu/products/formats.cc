@@ -10,11 +10,17 @@ bool is_channels_last(const Value& value) {
   return value.type.rank() >= 3 && value.format == StorageFormat::channels_last(value.type.rank());
 }
 
-bool is_linear(const Node& node) { return node.op() == "Linear" || node.op() == "QuantizedLinear"; }
+bool is_linear(const Node& node) {
+  return node.op() == "Linear" || node.op() == "QuantizedLinear" || node.op() == "ByteLinear";
+}
+
+bool has_transposed_weights(const Node& node) {
+  return node.attributes.has("transposed") && node.attributes.flag("transposed");
+}
 
 bool is_convolution(const Node& node) {
   const std::string& op = node.op();
-  return op == "Conv" || op == "FusedConv" || op == "WinogradConv" || op == "LineWinogradConv" ||
+  return op == "Conv" || op == "FusedConv" || op == "ByteConv" || op == "WinogradConv" || op == "LineWinogradConv" ||
          op == "ConvTranspose" || op == "FusedConvTranspose";
 }
 
@@ -26,12 +32,12 @@ bool is_depthwise(const Node& node) {
 }
 
 bool is_packed_input(const Node& node, size_t index) {
-  return node.input(index) != nullptr && (index == 1 || index > 3);
+  return node.input(index) != nullptr && (index == 1 || (index > 3 && node.op() == "QuantizedLinear"));
 }
 
 StorageFormat packed_format(const Node& node) {
   if (is_linear(node)) {
-    if (node.attributes.flag("transposed")) return {.block_axis = 0, .block = panel_width};
+    if (has_transposed_weights(node)) return {.block_axis = 0, .block = panel_width};
     return {.order = {1, 0}, .block_axis = 1, .block = panel_width};
   }
   const Type& weights = node.input(1)->type;

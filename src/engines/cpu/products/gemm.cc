@@ -30,41 +30,43 @@ class BlockedProduct {
  public:
   BlockedProduct(InstructionSet set, const Product& product)
       : product_(product),
-        kernel_(block_kernel(set)),
-        narrow_kernel_(narrow_block_kernel(set)),
-        column_blocks_(divide_up(product.columns, block_columns)),
-        is_resident_(product.narrow_weights == nullptr &&
+        kernel_(product.narrow_weights != nullptr ? product.narrow_weights->kernel : block_kernel(set)),
+        panels_(divide_up(product.columns, panel_width)),
+        is_resident_(product.weights != nullptr &&
                      packed_size(product.depth(), product.columns) <= resident_weight_floats) {
     const bool is_narrow = product.narrow_weights != nullptr;
-    const int64_t most_depth = is_narrow ? most_narrow_depth(product.rows()) : most_block_depth;
-    if (product.depth() <= most_depth) return;
+    const int64_t most_depth = is_narrow ? product.narrow_weights->most_depth : most_block_depth;
+    // A single row of tiles reads each weight once, and best in the order of memory.
+    if (product.depth() <= most_depth || (!is_narrow && product.rows() <= tile_rows)) return;
     cuts_per_run_ = divide_up(product.run_length, most_depth);
     run_groups_ = divide_up(std::ssize(product.runs), std::max<int64_t>(most_depth / product.run_length, 1));
   }
 
   void run(const Threads& threads) const {
     const int64_t rows = product_.rows();
-    // Few rows take as long as reading the weights does.
-    const int64_t work = std::max(rows, tile_rows) * packed_size(product_.depth(), product_.columns);
-    if (work < least_piece_work && rows <= most_block_rows) return compute_rows(0, rows, {0, column_blocks_});
+    const int64_t work = std::max(rows, weight_read_work) * packed_size(product_.depth(), product_.columns);
+    if (work < least_piece_work && rows <= most_block_rows) return compute_rows(0, rows, {0, panels_});
     const int64_t workers = std::clamp<int64_t>(work / least_piece_work, 1, threads.count());
     const int64_t tiles = divide_up(rows, tile_rows);
     int64_t row_blocks = divide_up(rows, block_rows());
-    // Each thread reads all of one operand, so the larger one is what they share out.
-    const bool shares_columns = rows < product_.columns && column_blocks_ >= workers;
-    const int64_t column_shares = shares_columns ? workers : 1;
+    // Each thread reads all of one operand, so the larger one is what they share out. Narrow blocks cost little where
+    // reading the weights takes the time, or where a share is wide, and even the shares out.
+    const int64_t blocks = divide_up(panels_, block_panels);
+    const int64_t unit = tiles == 1 ? 1 : block_panels / (blocks % workers == 0 ? 1 : 2);
+    const int64_t units = divide_up(panels_, unit);
+    const bool shares_columns = rows < product_.columns && (tiles == 1 || blocks >= workers);
+    const int64_t shares = shares_columns ? std::min(workers, units) : 1;
     if (!shares_columns) row_blocks = std::min(round_up(row_blocks, workers), tiles);
     const int64_t wanted_pieces = workers > 1 ? 4 * workers : 1;
-    const int64_t groups =
-        std::min(divide_up(wanted_pieces, row_blocks * column_shares), column_blocks_ / column_shares);
+    const int64_t groups = std::clamp<int64_t>(blocks / shares, 1, divide_up(wanted_pieces, row_blocks * shares));
     const auto compute_piece = [&](int64_t piece, int /*thread*/) {
       const Part own_tiles = Part::of(tiles, row_blocks, piece / groups % row_blocks);
-      const int64_t group = piece / (groups * row_blocks) * groups + piece % groups;
-      const int64_t first_row = own_tiles.begin * tile_rows;
-      compute_rows(first_row, std::min(own_tiles.end * tile_rows, rows) - first_row,
-                   Part::of(column_blocks_, column_shares * groups, group));
+      const Part share = Part::of(units, shares, piece / (groups * row_blocks)).scaled(unit, {0, panels_});
+      const Part own_rows = own_tiles.scaled(tile_rows, {0, rows});
+      const Part own_blocks = Part::of(divide_up(share.size(), block_panels), groups, piece % groups);
+      compute_rows(own_rows.begin, own_rows.size(), own_blocks.scaled(block_panels, share));
     };
-    (workers > 1 ? threads : threads.alone()).run(column_shares * row_blocks * groups, compute_piece);
+    (workers > 1 ? threads : threads.alone()).run(shares * row_blocks * groups, compute_piece);
   }
 
  private:
@@ -87,9 +89,9 @@ class BlockedProduct {
   }
 
   // In floats from the start of the weights.
-  int64_t first_weight(const Slice& slice, int64_t block) const {
+  int64_t first_weight(const Slice& slice, int64_t panel) const {
     const int64_t first_row = slice.start + (slice.runs.empty() ? 0 : slice.runs.front().weight_row);
-    return block * block_panels * product_.panel_stride + first_row * panel_width;
+    return panel * product_.panel_stride + first_row * panel_width;
   }
 
   void locate_rows(int64_t first, int64_t count, int64_t* input_offsets, int64_t* output_offsets) const {
@@ -110,49 +112,47 @@ class BlockedProduct {
     }
   }
 
-  void compute_rows(int64_t first_row, int64_t rows, Part blocks) const {
+  void compute_rows(int64_t first_row, int64_t rows, Part panels) const {
     std::array<int64_t, most_block_rows> input_offsets;
     std::array<int64_t, most_block_rows> output_offsets;
     locate_rows(first_row, rows, input_offsets.data(), output_offsets.data());
-    const bool has_more_rows = first_row + rows < product_.rows() && blocks.end == column_blocks_;
+    const bool has_more_rows = first_row + rows < product_.rows() && panels.end == panels_;
     for (int64_t index = 0; index < slice_count(); ++index) {
       const Slice part = slice(index);
       const bool is_last = index + 1 == slice_count();
       const float* bias = index == 0 ? product_.bias : nullptr;
       const float* residual = index == 0 ? product_.residual : product_.output;
-      const int64_t after_blocks = is_last ? first_weight(slice(0), has_more_rows ? 0 : blocks.end)
-                                           : first_weight(slice(index + 1), blocks.begin);
-      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-        const int64_t column = block * block_columns;
-        const int64_t weights = block * block_panels * product_.panel_stride + part.start * panel_width;
-        const Block operands{
-            .input = product_.input + part.start,
-            .weights = product_.narrow_weights == nullptr ? product_.weights + weights : nullptr,
-            .bias = bias != nullptr ? bias + column : nullptr,
-            .residual = residual != nullptr ? residual + column : nullptr,
-            .output = product_.output + column,
-            .input_offsets = input_offsets.data(),
-            .output_offsets = output_offsets.data(),
-            .rows = static_cast<int>(rows),
-            .columns = static_cast<int>(std::min(block_columns, product_.columns - column)),
-            .runs = part.runs,
-            .run_length = part.length,
-            .panel_stride = product_.panel_stride,
-            .activation = is_last ? product_.activation : Activation{},
-            .next_weights = (block + 1 < blocks.end ? first_weight(part, block + 1) : after_blocks) - weights};
-        if (product_.narrow_weights == nullptr) {
-          kernel_(operands);
-        } else {
-          narrow_kernel_(kernel_, operands, *product_.narrow_weights, part.start, column);
-        }
+      const int64_t after_blocks = is_last ? first_weight(slice(0), has_more_rows ? 0 : panels.end)
+                                           : first_weight(slice(index + 1), panels.begin);
+      for (int64_t panel = panels.begin; panel < panels.end; panel += block_panels) {
+        const int64_t column = panel * panel_width;
+        const int64_t end = std::min(panel + block_panels, panels.end);
+        const int64_t weights = panel * product_.panel_stride + part.start * panel_width;
+        const Block operands{.input = product_.input + part.start,
+                             .weights = product_.weights != nullptr ? product_.weights + weights : nullptr,
+                             .bias = bias != nullptr ? bias + column : nullptr,
+                             .residual = residual != nullptr ? residual + column : nullptr,
+                             .output = product_.output + column,
+                             .input_offsets = input_offsets.data(),
+                             .output_offsets = output_offsets.data(),
+                             .rows = static_cast<int>(rows),
+                             .columns = static_cast<int>(std::min(end * panel_width, product_.columns) - column),
+                             .runs = part.runs,
+                             .run_length = part.length,
+                             .panel_stride = product_.panel_stride,
+                             .activation = is_last ? product_.activation : Activation{},
+                             .next_weights = (end < panels.end ? first_weight(part, end) : after_blocks) - weights,
+                             .narrow = product_.narrow_weights,
+                             .first_row = part.start,
+                             .first_column = column};
+        kernel_(operands);
       }
     }
   }
 
   const Product& product_;
   BlockKernel kernel_;
-  NarrowBlockKernel narrow_kernel_;
-  int64_t column_blocks_;
+  int64_t panels_;
   bool is_resident_;
   int64_t run_groups_ = 1;
   int64_t cuts_per_run_ = 1;

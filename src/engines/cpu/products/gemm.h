@@ -56,7 +56,7 @@ struct Product {
   int64_t columns = 0;
   // Floats from one panel of the weights to the next.
   int64_t panel_stride = 0;
-  // If set, these take the place of `weights`, and there is a single run.
+  // If set, these name another micro-kernel than that for float32.
   const NarrowWeights* narrow_weights = nullptr;
 
   // Of contiguous matrices [rows, depth] and [rows, columns]. Their strides are those of `row_axes.back()`.

@@ -1,37 +1,54 @@
-// The micro-kernel for weights that are stored in fewer bits than float32, and widened as they are used.
+// The micro-kernels for weights that are stored in fewer bits than float32.
 #pragma once
 
 #include <cstdint>
 
 #include "engines/cpu/products/block.h"
-#include "treadle/dtype.h"
+#include "engines/cpu/products/byte_rounding.h"
+#include "ops/fused_product/quantized_weights.h"
 
 namespace treadle::cpu {
 
 // A slice of the sum starts at a multiple of this, so at the start of a word.
-inline constexpr int64_t narrow_slice_unit = 8;
+inline constexpr int64_t narrow_slice_unit = codes_per_word;
 
-// The most depth that one call takes. Widened weights go to the stack, and for few rows they must stay in the
-// first-level cache; a single row uses them straight from registers.
-constexpr int64_t most_narrow_depth(int64_t rows) {
+// The most depth that the widening kernel takes. Widened weights go to the stack, and for few rows they must stay in
+// the first-level cache; a single row uses them straight from registers.
+constexpr int64_t most_widened_depth(int64_t rows) {
   if (rows == 1) return 4096;
   return rows <= 4 * tile_rows ? 96 : 256;
 }
 
-// All three arrays are in panels, and mean what the inputs of QuantizedLinear do. float16 has only codes.
+// What a kernel needs beside its `Block`. The arrays mean what the inputs of QuantizedLinear or ByteLinear do.
 struct NarrowWeights {
+  BlockKernel kernel = nullptr;
+  // Of one call, in the units of `Product::run_length`.
+  int64_t most_depth = most_block_size;
+  const float* scales = nullptr;
+
+  // For weights in blocks, whose scales and zero points are in panels too. float16 has neither.
   DType dtype = DType::float16;
   const void* codes = nullptr;
-  const float* scales = nullptr;
   const float* zero_points = nullptr;
   int64_t depth = 0;
   int64_t block_size = 1;
+  // Of the whole product: the order of a sum must not depend on how threads cut the rows.
+  bool is_one_row = false;
+
+  // For the product of bytes.
+  const int32_t* byte_zero_points = nullptr;
+  const int32_t* code_sums = nullptr;
+  ByteScale input = {};
 };
 
-// Does what `multiply_block` would if the block's weights, of which it has one run, were those at this place.
-using NarrowBlockKernel = void (*)(BlockKernel multiply_block, Block block, const NarrowWeights& weights,
-                                   int64_t first_row, int64_t first_column);
+// Reads `codes`, and multiplies them as floats. It takes a single run.
+BlockKernel widening_block_kernel(InstructionSet set);
 
-NarrowBlockKernel narrow_block_kernel(InstructionSet set);
+// The other two multiply integers. They count the input and the weights in words of 32 bits, as if those were floats.
+
+// Words of four unsigned bytes by words of four signed ones.
+BlockKernel byte_block_kernel(InstructionSet set);
+// Rows of `RoundedGroup` by words of eight nibbles, in blocks of whole groups.
+BlockKernel nibble_block_kernel(InstructionSet set);
 
 }  // namespace treadle::cpu

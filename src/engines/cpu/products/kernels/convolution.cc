@@ -8,6 +8,26 @@
 namespace treadle::cpu {
 namespace {
 
+// The taps along the last axis of a transposed convolution, if each gives a pixel of its own and the filters do not
+// fill their panels; else 1. Those pixels are computed as one, whose filters are so many times as many.
+int64_t joined_taps(const Node& node) {
+  const Type& weights = node.input(1)->type;
+  const Attributes& attributes = node.attributes;
+  if (!is_transposed_convolution(node) || !weights.is_static() || attributes.integer("group") != 1 ||
+      weights.dim(1).value() % panel_width == 0 || weights.dim(1).value() > 2 * panel_width) {
+    return 1;
+  }
+  const WindowSettings settings(attributes);
+  const int64_t axis = weights.rank() - 3;
+  const Type& input = node.input(0)->type;
+  const Type& output = node.output()->type;
+  const int64_t taps = weights.dim(-1).value();
+  const bool tiles_output = input.has_rank && output.has_rank && output.dim(-1) == input.dim(-1) * taps;
+  return tiles_output && settings.stride(axis) == taps && settings.dilation(axis) == 1 && settings.pad_begin(axis) == 0
+             ? std::max<int64_t>(taps, 1)
+             : 1;
+}
+
 // The phases, and then their runs, follow it in memory.
 struct ConvolutionPlan {
   ConvolutionSizes sizes;
@@ -35,6 +55,7 @@ class ConvolutionKernel : public ProductKernel {
         settings_(node.attributes),
         activation_(activation_of(node)),
         groups_(node.attributes.integer("group")),
+        joined_taps_(node.input(1)->format.is_plain() ? joined_taps(node) : 1),
         is_transposed_(is_transposed_convolution(node)),
         is_input_plain_(node.input(0)->format.is_plain()),
         is_output_plain_(node.output()->format.is_plain()),
@@ -48,15 +69,17 @@ class ConvolutionKernel : public ProductKernel {
     const TensorView x = tiling.input(0);
     const auto image = x.shape.subspan(2);
     const auto kernel = tiling.input(1).shape.subspan(2);
-    const Window window = is_transposed_ ? settings_.place_transposed(image, kernel) : settings_.place(image, kernel);
-    const PhasePlanner planner(all_axes(window), is_transposed_, x.dim(0), x.dim(1), tiling.output(0).dim(1), groups_);
+    Window window = is_transposed_ ? settings_.place_transposed(image, kernel) : settings_.place(image, kernel);
+    if (joined_taps_ > 1) window.back() = {.input = x.dim(-1), .output = x.dim(-1)};
+    const PhasePlanner planner(all_axes(window), is_transposed_ ? WindowKind::transposed : WindowKind::direct, x.dim(0),
+                               x.dim(1), tiling.output(0).dim(1) * joined_taps_, groups_);
     const ConvolutionSizes& sizes = planner.sizes();
     auto& plan = tiling.parameters<ConvolutionPlan>(planner.phase_count() * sizeof(Phase) + sizes.taps() * sizeof(Run));
     plan.sizes = sizes;
     plan.phase_count = planner.phase_count();
     plan.stored = planner.read_region();
     plan.copies_input = is_input_plain_ && sizes.channels > 1 && sizes.input_pixels() > 1;
-    plan.copies_output = is_output_plain_ && sizes.filters > 1 && sizes.output_pixels() > 1;
+    plan.copies_output = is_output_plain_ && sizes.filters > joined_taps_ && sizes.output_pixels() * joined_taps_ > 1;
     int64_t input_floats = sizes.batch * sizes.channels;
     for (size_t axis = 0; axis < most_spatial_axes; ++axis) {
       plan.copies_input |= plan.stored[axis].begin < 0 || plan.stored[axis].end > sizes.input[axis];
@@ -70,7 +93,8 @@ class ConvolutionKernel : public ProductKernel {
     plan.output_copy_offset = plan.copies_input ? round_up(std::min(input_floats, int64_t{1} << 56), panel_width) : 0;
     plan.weights_copy_offset =
         plan.output_copy_offset + (plan.copies_output ? round_up(tiling.output(0).size(), panel_width) : 0);
-    const int64_t weight_floats = are_weights_plain_ ? groups_ * packed_size(plan.depth(), plan.group_filters()) : 0;
+    const int64_t weight_floats =
+        are_weights_plain_ ? groups_ * packed_size(plan.depth() + 1, plan.group_filters()) : 0;
     tiling.set_workspace((plan.weights_copy_offset + weight_floats) * float_bytes);
   }
 
@@ -82,17 +106,20 @@ class ConvolutionKernel : public ProductKernel {
       copy_input(plan, args.input, args.workspace, threads);
       args.input = args.workspace;
     }
-    if (are_weights_plain_) {
+    if (joined_taps_ > 1) {
+      join_taps(args);
+    } else if (are_weights_plain_) {
       pack_weights(plan, args.weights, args.workspace + plan.weights_copy_offset, threads);
       args.weights = args.workspace + plan.weights_copy_offset;
     }
     if (!plan.copies_output) return multiply_groups(args, threads);
 
     const ConvolutionSizes& sizes = plan.sizes;
-    const int64_t pixels = sizes.output_pixels();
-    const Shape shape{sizes.batch, sizes.filters, pixels};
-    const Shape plain{sizes.filters * pixels, pixels, 1};
-    const Shape channels_last{sizes.filters * pixels, 1, sizes.filters};
+    const int64_t pixels = sizes.output_pixels() * joined_taps_;
+    const int64_t filters = sizes.filters / joined_taps_;
+    const Shape shape{sizes.batch, filters, pixels};
+    const Shape plain{filters * pixels, pixels, 1};
+    const Shape channels_last{filters * pixels, 1, filters};
     float* const output = std::exchange(args.output, args.workspace + plan.output_copy_offset);
     if (args.residual != nullptr) {
       copier_.copy(threads, copy_axes(shape, plain, channels_last), args.residual, args.output);
@@ -111,55 +138,33 @@ class ConvolutionKernel : public ProductKernel {
     if (output.rank() != weights.rank()) return 0;
     const Dim group_channels = is_transposed_ ? floor_div(weights.dim(0), groups_) : weights.dim(1);
     const Dim taps = product(spatial_dims(weights.shape));
-    Dim input_floats = output.dim(0) * group_channels * groups_;
-    bool may_pad = is_transposed_;
+    const Dim input_floats = bound_read_pixels(node, settings_, is_transposed_) * group_channels * groups_;
+    bool may_pad = is_transposed_ || taps != 1;
     for (int64_t axis = 0; axis + 2 < weights.rank(); ++axis) {
-      const Dim reach = (weights.dim(axis + 2) - 1) * settings_.dilation(axis);
-      const Dim outputs = output.dim(axis + 2);
-      const int64_t stride = settings_.stride(axis);
-      input_floats =
-          input_floats * (is_transposed_ ? floor_div(outputs + reach, stride) + 1 : outputs * stride + reach);
-      may_pad |= reach != 0 || settings_.pad_begin(axis) != 0 || settings_.pad_end(axis) != 0;
+      may_pad |= settings_.pad_begin(axis) != 0 || settings_.pad_end(axis) != 0;
     }
     Dim floats = may_pad || is_input_plain_ ? input_floats + panel_width : 0;
     if (is_output_plain_) floats = floats + output.size() + panel_width;
-    if (are_weights_plain_) floats = floats + (output.dim(1) + groups_ * panel_width) * group_channels * taps;
+    if (are_weights_plain_)
+      floats = floats + (output.dim(1) + groups_ * panel_width) * (group_channels + 1) * (taps + 1);
     return floats;
   }
 
   // Stores the region that the products read, channels last and with zeros outside the image.
   void copy_input(const ConvolutionPlan& plan, const float* input, float* copy, const Threads& threads) const {
-    const ConvolutionSizes& sizes = plan.sizes;
-    const Region& stored = plan.stored;
-    const int64_t channels = sizes.channels;
-    const int64_t row_floats = stored[2].size() * channels;
-    if (row_floats == 0) return;
-    const IndexRange inside = steps_inside(stored[2].begin, 1, stored[2].size(), sizes.input[2]);
-    const CopyAxis pixel_axis{inside.size(), is_input_plain_ ? 1 : channels, channels};
-    const CopyAxis channel_axis{channels, is_input_plain_ ? sizes.input_pixels() : 1, 1};
-    const auto copy_rows = [&](int64_t begin, int64_t end, int /*thread*/) {
-      for (int64_t row = begin; row < end; ++row) {
-        const int64_t y = stored[1].begin + row % stored[1].size();
-        const int64_t z = stored[0].begin + row / stored[1].size() % stored[0].size();
-        const int64_t image = row / stored[1].size() / stored[0].size();
-        float* target = copy + row * row_floats;
-        if (z < 0 || z >= sizes.input[0] || y < 0 || y >= sizes.input[1] || inside.size() == 0) {
-          std::fill_n(target, row_floats, 0.0F);
-          continue;
-        }
-        const int64_t pixel = (z * sizes.input[1] + y) * sizes.input[2] + stored[2].begin + inside.begin;
-        const float* source = input + image * channels * sizes.input_pixels() + pixel * pixel_axis.source;
-        std::fill(target, target + inside.begin * channels, 0.0F);
-        std::fill(target + inside.end * channels, target + row_floats, 0.0F);
-        if (is_input_plain_) {
-          copier_.copy_plane(pixel_axis, channel_axis, source, target + inside.begin * channels);
-        } else {
-          std::copy_n(source, inside.size() * channels, target + inside.begin * channels);
-        }
+    const int64_t channels = plan.sizes.channels;
+    const int64_t plane = plan.sizes.input_pixels();
+    for_each_stretch(plan.sizes, plan.stored, channels, threads, [&](int64_t pixel, int64_t count, int64_t source) {
+      float* target = copy + pixel * channels;
+      if (source < 0) {
+        std::fill_n(target, count * channels, 0.0F);
+      } else if (is_input_plain_) {
+        copier_.copy_plane({count, 1, channels}, {channels, plane, 1},
+                           input + source / plane * plane * channels + source % plane, target);
+      } else {
+        std::copy_n(input + source * channels, count * channels, target);
       }
-    };
-    threads.run_ranges(sizes.batch * stored[0].size() * stored[1].size(), divide_up(least_piece_floats, row_floats),
-                       copy_rows);
+    });
   }
 
   // Each group gets panels of its own.
@@ -183,6 +188,29 @@ class ConvolutionKernel : public ProductKernel {
       }
     };
     threads.run_ranges(groups_ * group_panels, divide_up(least_piece_floats, panel_floats), pack);
+  }
+
+  // Packs the weights, and after them the bias, with a column for each filter of each joined tap.
+  void join_taps(Args& args) const {
+    const ConvolutionPlan& plan = *args.parameters;
+    const ConvolutionSizes& sizes = plan.sizes;
+    const int64_t filters = sizes.filters / joined_taps_;
+    const int64_t taps = sizes.taps() * joined_taps_;
+    float* const panels = args.workspace + plan.weights_copy_offset;
+    float* const bias = panels + packed_size(plan.depth(), sizes.filters);
+    std::fill(panels, bias, 0.0F);
+    for (int64_t column = 0; column < sizes.filters; ++column) {
+      float* target = panels + column / panel_width * plan.depth() * panel_width + column % panel_width;
+      for (int64_t tap = column / filters; tap < taps; tap += joined_taps_) {
+        const float* source = args.weights + column % filters * taps + tap;
+        for (int64_t channel = 0; channel < sizes.channels; ++channel, target += panel_width) {
+          *target = source[channel * filters * taps];
+        }
+      }
+      bias[column] = args.bias != nullptr ? args.bias[column % filters] : 0;
+    }
+    args.weights = panels;
+    args.bias = bias;
   }
 
   void multiply_groups(const Args& args, const Threads& threads) const {
@@ -224,6 +252,7 @@ class ConvolutionKernel : public ProductKernel {
   WindowSettings settings_;
   Activation activation_;
   int64_t groups_;
+  int64_t joined_taps_;
   bool is_transposed_;
   bool is_input_plain_;
   bool is_output_plain_;
@@ -240,8 +269,8 @@ Verdict check_convolution(const Node& node) {
   const Value* bias = node.input(2);
   const Value* residual = node.input(residual_input);
   // The packed weights of a depthwise convolution have all groups in the same panels.
-  const bool reads_weights =
-      weights.format.is_plain() || (weights.format == packed_format(node) && !is_depthwise(node));
+  const bool reads_weights = weights.format.is_plain() ||
+                             (weights.format == packed_format(node) && !is_depthwise(node) && joined_taps(node) == 1);
   if (!is_image(*node.input(0)) || !is_image(*node.output()) || !reads_weights ||
       (bias != nullptr && !bias->format.is_plain()) ||
       (residual != nullptr && residual->format != node.output()->format)) {

@@ -46,7 +46,10 @@ inline Activation activation_of(const Node& node) {
 
 // Accepts a convolution whose weights are packed and whose images are all channels last.
 Verdict check_tuned_formats(const Node& node);
+// Accepts a linear layer whose weights are packed.
+Verdict check_linear_formats(const Node& node);
 
+void add_linear_kernels(KernelTable& table);
 void add_matrix_kernels(KernelTable& table);
 void add_window_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);

@@ -1,78 +1,10 @@
-// Linear and QuantizedLinear, whose weights are packed, and MatMul and Gemm, which pack their second operand as they
-// go.
+// MatMul and Gemm, which pack their second operand as they go.
 #include "engines/cpu/products/block.h"
-#include "engines/cpu/products/formats.h"
 #include "engines/cpu/products/kernels/families.h"
-#include "engines/cpu/products/narrow_block.h"
 #include "engines/cpu/products/part.h"
-#include "ops/fused_product/quantized_weights.h"
 
 namespace treadle::cpu {
 namespace {
-
-class LinearKernel : public Kernel {
- public:
-  LinearKernel(const Node& node, InstructionSet set)
-      : set_(set),
-        activation_(activation_of(node)),
-        dtype_(node.input(1)->type.dtype),
-        block_size_(node.attributes.has("block_size") ? node.attributes.integer("block_size") : most_block_size) {}
-
-  std::string args_format() const override {
-    return dtype_ == DType::float32 || dtype_ == DType::float16 ? "{t}{i0}{i1}{i2}{i3}{#0}{#0}{o0}" : "{t}{i*}{o0}";
-  }
-  bool may_overwrite(size_t input) const override { return input == residual_input; }
-
-  void tile(Tiling& tiling) const override {
-    const TensorView x = tiling.input(0);
-    Product& product = tiling.parameters<Product>();
-    product = Product::of_matrices(x.size(0, x.rank() - 1), x.dim(-1), tiling.output(0).dim(-1));
-    product.activation = activation_;
-  }
-
-  void launch(Launch& launch) const override {
-    const auto& args = launch.args<Args>();
-    Product product = *args.parameters;
-    product.input = args.input;
-    const NarrowWeights narrow{dtype_, args.weights, args.scales, args.zero_points, product.run_length, block_size_};
-    if (dtype_ == DType::float32) {
-      product.weights = static_cast<const float*>(args.weights);
-    } else {
-      product.narrow_weights = &narrow;
-    }
-    product.bias = args.bias;
-    product.residual = args.residual;
-    product.output = args.output;
-    multiply(set_, product, launch.threads());
-  }
-
- private:
-  struct Args {
-    const Product* parameters;
-    const float* input;
-    const void* weights;
-    const float* bias;
-    const float* residual;
-    const float* scales;
-    const float* zero_points;
-    float* output;
-  };
-
-  InstructionSet set_;
-  Activation activation_;
-  DType dtype_;
-  int64_t block_size_;
-};
-
-Verdict check_linear(const Node& node) {
-  for (size_t index = 0; index < node.inputs().size(); ++index) {
-    if (node.input(index) != nullptr &&
-        node.input(index)->format != (is_packed_input(node, index) ? packed_format(node) : StorageFormat{})) {
-      return Verdict::no("needs packed weights, and all else plain");
-    }
-  }
-  return node.output()->format.is_plain() ? Verdict::yes() : Verdict::no("needs a plain output");
-}
 
 // Strides count matrices, and are 0 for an operand that is broadcast.
 struct BatchAxis {
@@ -195,9 +127,6 @@ Verdict check_gemm(const Node& node) {
 }  // namespace
 
 void add_matrix_kernels(KernelTable& table) {
-  for (const char* op : {"Linear", "QuantizedLinear"}) {
-    table.push_back({op, DType::float32, check_linear, build_kernel<LinearKernel>});
-  }
   table.push_back({"MatMul", DType::float32, check_plain_formats, build_kernel<MatMulKernel>});
   table.push_back({"Gemm", DType::float32, check_gemm, build_kernel<MatMulKernel>});
 }

@@ -5,11 +5,11 @@
 namespace treadle::cpu {
 namespace {
 
-// Taps at either end that meet only padding are left out, which spares small images most of their weights.
-AxisPhase direct_phase(const WindowAxis& axis) {
+AxisPhase direct_phase(const WindowAxis& axis, WindowKind kind) {
   const int64_t reach = (axis.output - 1) * axis.stride;
-  const IndexRange taps =
-      steps_inside(axis.position(axis.output - 1, 0), axis.dilation, axis.kernel, axis.input + reach);
+  const IndexRange taps = kind == WindowKind::direct ? steps_inside(axis.position(axis.output - 1, 0), axis.dilation,
+                                                                    axis.kernel, axis.input + reach)
+                                                     : IndexRange{0, axis.kernel};
   return {.outputs = axis.output,
           .first_output = 0,
           .output_step = 1,
@@ -40,23 +40,35 @@ AxisPhase transposed_phase(const WindowAxis& axis, int64_t index) {
 
 }  // namespace
 
-PhasePlanner::PhasePlanner(const WindowAxes& axes, bool is_transposed, int64_t batch, int64_t channels, int64_t filters,
+Dim bound_read_pixels(const Node& node, const WindowSettings& settings, bool is_transposed) {
+  const Type& output = node.output()->type;
+  Dim pixels = output.dim(0);
+  for (int64_t axis = 0; axis + 2 < output.rank(); ++axis) {
+    const Dim reach = (node.input(1)->type.dim(axis + 2) - 1) * settings.dilation(axis);
+    const Dim outputs = output.dim(axis + 2);
+    const int64_t stride = settings.stride(axis);
+    pixels = pixels * (is_transposed ? floor_div(outputs + reach, stride) + 1 : outputs * stride + reach);
+  }
+  return pixels;
+}
+
+PhasePlanner::PhasePlanner(const WindowAxes& axes, WindowKind kind, int64_t batch, int64_t channels, int64_t filters,
                            int64_t groups)
-    : axes_(axes), is_transposed_(is_transposed), sizes_{batch, channels, filters, groups, {}, {}, {}} {
+    : axes_(axes), kind_(kind), sizes_{batch, channels, filters, groups, {}, {}, {}} {
   for (size_t axis = 0; axis < most_spatial_axes; ++axis) {
     sizes_.input[axis] = axes[axis].input;
     sizes_.output[axis] = axes[axis].output;
     sizes_.kernel[axis] = axes[axis].kernel;
   }
-  if (is_transposed) std::swap(sizes_.input, sizes_.output);
+  if (kind == WindowKind::transposed) std::swap(sizes_.input, sizes_.output);
 }
 
 int64_t PhasePlanner::axis_phase_count(size_t axis) const {
-  return is_transposed_ ? std::min(axes_[axis].stride, sizes_.output[axis]) : 1;
+  return kind_ == WindowKind::transposed ? std::min(axes_[axis].stride, sizes_.output[axis]) : 1;
 }
 
 AxisPhase PhasePlanner::axis_phase(size_t axis, int64_t index) const {
-  return is_transposed_ ? transposed_phase(axes_[axis], index) : direct_phase(axes_[axis]);
+  return kind_ == WindowKind::transposed ? transposed_phase(axes_[axis], index) : direct_phase(axes_[axis], kind_);
 }
 
 Region PhasePlanner::read_region() const {

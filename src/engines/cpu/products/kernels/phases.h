@@ -6,7 +6,9 @@
 #include <span>
 
 #include "engines/cpu/products/gemm.h"
+#include "engines/cpu/products/part.h"
 #include "engines/cpu/products/sliding_window.h"
+#include "treadle/extend/graph.h"
 
 namespace treadle::cpu {
 
@@ -51,10 +53,50 @@ struct ConvolutionSizes {
   int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
 };
 
+enum class WindowKind : uint8_t {
+  // Leaves out taps at either end that meet only padding, which spares small images most of their weights.
+  direct,
+  direct_with_all_taps,
+  transposed,
+};
+
+// Calls `fill(pixel, count, source)` for each stretch of a row of `stored`, where `source` is the first pixel of the
+// input that it holds, or negative in the padding.
+template <class Fill>
+void for_each_stretch(const ConvolutionSizes& sizes, const Region& stored, int64_t pixel_floats, const Threads& threads,
+                      const Fill& fill) {
+  const int64_t width = stored[2].size();
+  const IndexRange inside = steps_inside(stored[2].begin, 1, width, sizes.input[2]);
+  const auto fill_pixels = [&](int64_t begin, int64_t end, int /*thread*/) {
+    for (int64_t row = begin / width; row * width < end; ++row) {
+      const int64_t y = stored[1].begin + row % stored[1].size();
+      const int64_t z = stored[0].begin + row / stored[1].size() % stored[0].size();
+      const int64_t image = row / stored[1].size() / stored[0].size();
+      const bool is_inside = z >= 0 && z < sizes.input[0] && y >= 0 && y < sizes.input[1];
+      const int64_t first = std::max<int64_t>(begin - row * width, 0);
+      const int64_t last = std::min(end - row * width, width);
+      const int64_t from = is_inside ? std::clamp(inside.begin, first, last) : last;
+      const int64_t to = std::clamp(inside.end, from, last);
+      if (from > first) fill(row * width + first, from - first, -1);
+      if (to > from) {
+        fill(row * width + from, to - from,
+             ((image * sizes.input[0] + z) * sizes.input[1] + y) * sizes.input[2] + stored[2].begin + from);
+      }
+      if (last > to) fill(row * width + to, last - to, -1);
+    }
+  };
+  if (pixel_floats == 0) return;
+  threads.run_ranges(sizes.batch * stored[0].size() * stored[1].size() * width,
+                     divide_up(least_piece_floats, pixel_floats), fill_pixels);
+}
+
+// At least as many pixels as the read region of a convolution has.
+Dim bound_read_pixels(const Node& node, const WindowSettings& settings, bool is_transposed);
+
 class PhasePlanner {
  public:
   // `axes` are as `WindowSettings` places them.
-  PhasePlanner(const WindowAxes& axes, bool is_transposed, int64_t batch, int64_t channels, int64_t filters,
+  PhasePlanner(const WindowAxes& axes, WindowKind kind, int64_t batch, int64_t channels, int64_t filters,
                int64_t groups);
 
   const ConvolutionSizes& sizes() const { return sizes_; }
@@ -69,7 +111,7 @@ class PhasePlanner {
   AxisPhase axis_phase(size_t axis, int64_t index) const;
 
   WindowAxes axes_;
-  bool is_transposed_;
+  WindowKind kind_;
   ConvolutionSizes sizes_;
 };
 

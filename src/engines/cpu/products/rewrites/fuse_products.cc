@@ -31,7 +31,7 @@ struct FusedProduct {
   // The axis of the output that a bias runs along, counted from the end.
   int64_t column_axis() const { return is_convolution(node) ? 1 - node.output()->type.rank() : -1; }
   int64_t weight_column_axis() const {
-    return (is_convolution(node) ? !is_transposed_convolution(node) : node.attributes.flag("transposed")) ? 0 : 1;
+    return (is_convolution(node) ? !is_transposed_convolution(node) : has_transposed_weights(node)) ? 0 : 1;
   }
 
   // Nothing if the count is not known.
@@ -60,7 +60,7 @@ struct FusedProduct {
   Value* build(Builder& graph) const {
     Attributes attributes = node.attributes;
     activation.write_to(attributes);
-    return graph.add(node.op(), {node.input(0), weights, bias, residual, node.input(4), node.input(5)},
+    return graph.add(node.op(), {node.input(0), weights, bias, residual, node.input(4), node.input(5), node.input(6)},
                      std::move(attributes));
   }
 };
@@ -68,9 +68,11 @@ struct FusedProduct {
 // A fused product that has no activation yet, and whose result only the rest of the pattern reads.
 Pattern open_product() {
   const auto of = [](std::string_view name) {
-    return op(name, {"x", "weights", maybe("bias"), maybe("residual"), maybe("scales"), maybe("zero_points")});
+    return op(name,
+              {"x", "weights", maybe("bias"), maybe("residual"), maybe("scales"), maybe("zero_points"), maybe("sums")});
   };
-  return either({of("Linear"), of("QuantizedLinear"), of("FusedConv"), of("FusedConvTranspose")})
+  return either({of("Linear"), of("QuantizedLinear"), of("ByteLinear"), of("ByteConv"), of("FusedConv"),
+                 of("FusedConvTranspose")})
       .as("product")
       .where([](const Value& value) {
         const Node* node = value.producer();
@@ -244,10 +246,11 @@ Rewrite hard_swish_rewrite() {
 }  // namespace
 
 void fuse_products(Graph& partition) {
+  use_byte_products(partition);
   const Rewrite rewrites[] = {
+      dequantized_constant_rewrite(),
       linear_rewrite(),
       block_product_rewrite(),
-      integer_product_rewrite(),
       convolution_rewrite("Conv"),
       convolution_rewrite("ConvTranspose"),
       {.name = "bias", .pattern = op("Add", {open_product(), constant("shift")}), .replace = fuse_bias},
@@ -260,8 +263,7 @@ void fuse_products(Graph& partition) {
       hard_swish_rewrite(),
   };
   apply_rewrites(partition, rewrites);
-  // A rounding that several products share may stand after one of them.
-  partition.sort();
+  expand_byte_conversions(partition);
 }
 
 }  // namespace treadle::cpu

@@ -1,4 +1,4 @@
-// Products with constant quantised weights become QuantizedLinear.
+// The rewrites for quantised models. Between products their tensors are float32, whatever the file has there.
 #pragma once
 
 #include "treadle/extend/engine.h"
@@ -6,12 +6,17 @@
 
 namespace treadle::cpu {
 
-// Whether the rewrites can take a BlockQuantizedMatMul, and a MatMulInteger.
+// BlockQuantizedMatMul becomes QuantizedLinear.
 Verdict check_block_product(const Node& node);
-Verdict check_integer_product(const Node& node);
-
 Rewrite block_product_rewrite();
-// For the products that dynamic quantisation leaves. Their inputs are still rounded to bytes, but summed as floats.
-Rewrite integer_product_rewrite();
+
+// MatMulInteger and ConvInteger, and products of dequantised bytes, become ByteLinear and ByteConv.
+Verdict check_integer_product(const Node& node);
+void use_byte_products(Graph& partition);
+
+// What remains of QuantizeLinear and DequantizeLinear becomes a constant, or element-wise arithmetic.
+Verdict check_byte_conversion(const Node& node);
+Rewrite dequantized_constant_rewrite();
+void expand_byte_conversions(Graph& partition);
 
 }  // namespace treadle::cpu

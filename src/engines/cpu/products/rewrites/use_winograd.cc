@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "engines/cpu/products/part.h"
 #include "ops/fused_product/line_winograd.h"
 #include "ops/fused_product/winograd_filter.h"
 #include "treadle/extend/pattern.h"
@@ -10,8 +11,8 @@
 namespace treadle::cpu {
 namespace {
 
-// Costs are in multiply-adds. Reading a weight from memory takes as long as this many.
-constexpr double weight_read_cost = 20;
+// Costs are in multiply-adds.
+constexpr double weight_read_cost = weight_read_work;
 // Of transforming one channel of one tile, either way.
 constexpr double transform_cost = 400;
 // The direct way loses less time between blocks, and its weights take a quarter of the memory.

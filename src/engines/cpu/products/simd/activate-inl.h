@@ -1,4 +1,4 @@
-// Applies an activation to results that have just been stored, and so are still in the first-level cache.
+// Applies an activation to results in registers, or to those that have just been stored and so are still in the cache.
 #if defined(TREADLE_ACTIVATE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREADLE_ACTIVATE_INL_H
 #undef TREADLE_ACTIVATE_INL_H
@@ -18,26 +18,38 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int64_t float_lanes = hn::MaxLanes(Floats());
 
-// Changes `columns` floats at each of the offsets from `data`. It does not clip: kernels do that in registers.
+HWY_INLINE Vector hard_sigmoid(Vector x, Vector slope, Vector shift) {
+  return at_most(relu(Floats(), hn::MulAdd(x, slope, shift)), hn::Set(Floats(), 1.0F));
+}
+
+// Changes `columns` floats at each of the offsets from `data`, if the activation needs a pass of its own.
 void activate_rows(const Activation& activation, float* data, std::span<const int64_t> offsets, int64_t columns);
 
-HWY_INLINE bool needs_own_pass(const Activation& activation) { return activation.kind > Activation::Kind::clip; }
+HWY_INLINE bool needs_own_pass(const Activation& activation) {
+  using enum Activation::Kind;
+  return activation.kind != none && activation.kind != clip && activation.kind != hard_swish;
+}
 
-// Clips if the activation does, and else changes nothing.
-class Clipper {
- public:
-  HWY_INLINE explicit Clipper(const Activation& activation) {
-    constexpr float infinity = std::numeric_limits<float>::infinity();
-    const bool clips = activation.kind == Activation::Kind::clip;
-    low_ = hn::Set(Floats(), clips ? activation.alpha : -infinity);
-    high_ = hn::Set(Floats(), clips ? activation.beta : infinity);
+// Applies the other activations, which are cheap enough to be part of each kernel. `for_each(function)` replaces each
+// vector of results by its function.
+template <class ForEach>
+HWY_INLINE void activate_in_registers(const Activation& activation, const ForEach& for_each) {
+  const Floats d;
+  if (activation.kind == Activation::Kind::clip) {
+    const Vector low = hn::Set(d, activation.alpha);
+    const Vector high = hn::Set(d, activation.beta);
+    for_each([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
+  } else if (activation.kind == Activation::Kind::hard_swish) {
+    const Vector slope = hn::Set(d, activation.alpha);
+    const Vector shift = hn::Set(d, activation.beta);
+    for_each([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x, slope, shift)); });
   }
-  HWY_INLINE Vector operator()(Vector x) const { return at_most(at_least(x, low_), high_); }
+}
 
- private:
-  Vector low_;
-  Vector high_;
-};
+HWY_INLINE Vector activated(const Activation& activation, Vector x) {
+  activate_in_registers(activation, [&](const auto& function) HWY_ATTR { x = function(x); });
+  return x;
+}
 
 }  // namespace treadle::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

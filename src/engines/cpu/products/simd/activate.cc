@@ -12,25 +12,25 @@ namespace treadle::cpu::HWY_NAMESPACE {
 void activate_rows(const Activation& activation, float* data, std::span<const int64_t> offsets, int64_t columns) {
   const Floats d;
   const auto apply = [=](auto function) HWY_ATTR {
-    for (const int64_t offset : offsets) {
-      float* at = data + offset;
+    for (size_t row = 0; row < offsets.size();) {
+      float* at = data + offsets[row];
       int64_t left = columns;
+      // Rows that follow one another are taken as one, so that narrow ones fill the vectors.
+      for (++row; row < offsets.size() && offsets[row] == offsets[row - 1] + columns; ++row) left += columns;
       for (; left >= float_lanes; left -= float_lanes, at += float_lanes) hn::StoreU(function(hn::LoadU(d, at)), d, at);
       if (left > 0) store_partial(function(load_partial(d, at, left)), d, at, left);
     }
   };
   const Vector alpha = hn::Set(d, activation.alpha);
   const Vector beta = hn::Set(d, activation.beta);
-  const auto hard_sigmoid = [=](Vector x)
-                                HWY_ATTR { return at_most(relu(d, hn::MulAdd(x, alpha, beta)), hn::Set(d, 1.0F)); };
   using Kind = Activation::Kind;
   switch (activation.kind) {
     case Kind::none:
+    case Kind::hard_swish:
     case Kind::clip: return;
     case Kind::leaky_relu:
       return apply([=](Vector x) HWY_ATTR { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, alpha), x); });
-    case Kind::hard_sigmoid: return apply(hard_sigmoid);
-    case Kind::hard_swish: return apply([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x)); });
+    case Kind::hard_sigmoid: return apply([=](Vector x) HWY_ATTR { return hard_sigmoid(x, alpha, beta); });
     case Kind::sigmoid: return apply([=](Vector x) HWY_ATTR { return sigmoid(d, x); });
     case Kind::silu: return apply([=](Vector x) HWY_ATTR { return silu(d, x); });
     case Kind::tanh: return apply([=](Vector x) HWY_ATTR { return tanh(d, x); });

@@ -56,7 +56,6 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
                       const Epilogue& finish) {
   const Floats d;
   const auto [bias, residual, output, activation] = finish;
-  const Clipper clip(activation);
   for (int64_t channel = 0; channel < channels; channel += float_lanes) {
     const size_t lanes = std::min(channels - channel, float_lanes);
     const float* source = transformed + channel;
@@ -84,7 +83,7 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
       y = hn::Add(y, shift);
       const int64_t offset = tile.offset + pixel * tile.pixel_stride + channel;
       if (residual != nullptr) y = hn::Add(y, load_partial(d, residual + offset, lanes));
-      store_partial(clip(y), d, output + offset, lanes);
+      store_partial(activated(activation, y), d, output + offset, lanes);
     }
   }
   if (!needs_own_pass(activation)) return;

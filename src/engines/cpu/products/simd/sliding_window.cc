@@ -104,17 +104,23 @@ class WindowRow {
       }
     }
 
-    const Clipper clip(job_.activation);
     const Vector scale = hn::Set(d, Kind == Reduction::mean ? mean_factor(x, taps) : 1.0F);
     const float* const residual = job_.residual;
     float* const output = job_.output;
     int64_t offset = (first_pixel_ + x) * channels + channel;
+    if constexpr (Kind == Reduction::weighted_sum) {
+#pragma GCC unroll 8
+      for (int pixel = 0; pixel < Pixels; ++pixel) {
+        if (residual != nullptr) results[pixel] = hn::Add(results[pixel], load(residual + offset + pixel * channels));
+      }
+      activate_in_registers(job_.activation, [&](const auto& function) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 8
+        for (Vector& result : results) result = function(result);
+      });
+    }
 #pragma GCC unroll 8
     for (Vector result : results) {
       if (Kind == Reduction::mean) result = hn::Mul(result, scale);
-      if (Kind == Reduction::weighted_sum) {
-        result = clip(residual != nullptr ? hn::Add(result, load(residual + offset)) : result);
-      }
       IsWhole ? hn::StoreU(result, d, output + offset) : store_partial(result, d, output + offset, count);
       offset += channels;
     }

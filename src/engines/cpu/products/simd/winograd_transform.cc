@@ -90,7 +90,6 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
   const Floats d;
   const ImageTile tile = place;
   const auto [bias, residual, output, activation] = finish;
-  const Clipper clip(activation);
   HWY_ALIGN float half[output_side * side * float_lanes];
   for (int64_t channel = 0; channel < channels; channel += float_lanes) {
     const size_t lanes = std::min(channels - channel, float_lanes);
@@ -109,8 +108,8 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
         const int64_t offset = tile.offset + row * tile.row_stride + x * tile.pixel_stride + channel;
         Vector y = hn::Add(line[x], shift);
         if (residual != nullptr) y = hn::Add(y, load_partial(d, residual + offset, lanes));
-        lanes == float_lanes ? hn::StoreU(clip(y), d, output + offset)
-                             : store_partial(clip(y), d, output + offset, lanes);
+        lanes == float_lanes ? hn::StoreU(activated(activation, y), d, output + offset)
+                             : store_partial(activated(activation, y), d, output + offset, lanes);
       }
     }
   }

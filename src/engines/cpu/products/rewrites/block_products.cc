@@ -1,8 +1,6 @@
-#include "engines/cpu/products/rewrites/quantized_products.h"
-
-#include <algorithm>
-
+// Products with weights that are quantised in blocks.
 #include "base/arithmetic.h"
+#include "engines/cpu/products/rewrites/quantized_products.h"
 #include "ops/fused_product/quantized_weights.h"
 
 namespace treadle::cpu {
@@ -46,39 +44,9 @@ Value* replace_block_product(const Match& match, Builder& graph) {
   if (zero_points != nullptr) {
     zero_points = graph.constant(block_zero_points(zero_points->constant(), columns, depth / block_size, bits));
   }
-  return graph.add("QuantizedLinear", {match["x"], codes, match["bias"], nullptr, scales, zero_points},
-                   {{"transposed", 1}, {"block_size", block_size}});
-}
-
-// Whether a constant has one number for all columns, or one for each.
-bool is_per_column(const Value* parameter, const Value& weights) {
-  return parameter == nullptr || (parameter->is_constant() && parameter->type.rank() <= 1 &&
-                                  (parameter->type.size() == 1 || parameter->type.size() == weights.type.dim(1)));
-}
-
-// Products with the same input share the rounding.
-Value* rounded_to_bytes(Builder& graph, Value* x) {
-  const auto found = std::ranges::find(x->users(), "RoundToBytes", &Node::op);
-  return found != x->users().end() ? (*found)->output() : graph.add("RoundToBytes", {x});
-}
-
-Value* replace_integer_product(const Match& match, Builder& graph) {
-  const Node& quantizer = match.node("bytes");
-  Value* codes = match["codes"];
-  if (match["input_scale"] != quantizer.output(1) || match["input_zero_point"] != quantizer.output(2) ||
-      !is_per_column(match["scales"], *codes) || !check_integer_product(match.node("sums"))) {
-    return nullptr;
-  }
-  const Shape& shape = codes->constant().shape();
-  const auto row_of = [&](const Value* parameter) {
-    Reals values = parameter != nullptr ? read_as<float>(parameter->constant()) : Reals{0};
-    values.resize(shape[1], float{values.front()});
-    return graph.constant(Tensor::of({1, shape[1]}, values));
-  };
-  return graph.add("QuantizedLinear",
-                   {rounded_to_bytes(graph, match["x"]), codes, nullptr, nullptr, row_of(match["scales"]),
-                    row_of(match["zero_points"])},
-                   {{"block_size", shape[0]}});
+  return graph.add(
+      "QuantizedLinear", {match["x"], codes, match["bias"], nullptr, scales, zero_points},
+      {{"transposed", 1}, {"block_size", block_size}, {"may_round_input", attributes.integer("accuracy_level") == 4}});
 }
 
 }  // namespace
@@ -95,15 +63,6 @@ Verdict check_block_product(const Node& node) {
   return check_plain_formats(node);
 }
 
-Verdict check_integer_product(const Node& node) {
-  const Value& weights = *node.input(1);
-  if (!weights.is_constant() || weights.type.rank() != 2 || weights.constant().size() == 0 ||
-      !is_per_column(node.input(3), weights)) {
-    return Verdict::no("needs a constant matrix of weights");
-  }
-  return check_plain_formats(node);
-}
-
 Rewrite block_product_rewrite() {
   using pattern::maybe;
   return {
@@ -112,18 +71,6 @@ Rewrite block_product_rewrite() {
                              {"x", "codes", "scales", maybe("zero_points"), maybe("blocks"), maybe("bias")}),
       .when = [](const Match& match) { return check_block_product(match.root()).accepted; },
       .replace = replace_block_product,
-  };
-}
-
-Rewrite integer_product_rewrite() {
-  using pattern::op;
-  const Pattern bytes = op("DynamicQuantizeLinear", {"x"}).shared().as("bytes");
-  const Pattern sums =
-      op("MatMulInteger", {bytes, "codes", "input_zero_point", pattern::maybe("zero_points")}).as("sums");
-  return {
-      .name = "integer_product",
-      .pattern = op("Mul", {op("Cast", {sums}), op("Mul", {"input_scale", pattern::constant("scales")}).shared()}),
-      .replace = replace_integer_product,
   };
 }
 

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "engines/cpu/targets.h"
-#include "ops/fused_product/quantized_weights.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engines/cpu/products/simd/narrow_block.cc"
+#define HWY_TARGET_INCLUDE "engines/cpu/products/simd/widening_block.cc"
 #include <hwy/foreach_target.h>
 
-#include "engines/cpu/products/simd/activate-inl.h"
+#include "engines/cpu/products/simd/tile-inl.h"
 #include "engines/cpu/simd/float16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -113,14 +112,12 @@ class Strip {
   // Calls `use(row, vector, codes)`, and fetches the same part of the next block of columns.
   template <class Use>
   HWY_INLINE void visit(int64_t begin, int64_t end, const Use& use) const {
-    const uintptr_t next_block = block_panels * panel_elements_ * sizeof(Element);
+    const int64_t next_block = block_panels * panel_elements_ * int64_t{sizeof(Element)};
     for (int64_t k = begin, offset = begin / codes_per_element * panel_width; k < end;
          k += codes_per_element, offset += panel_width) {
 #pragma GCC unroll 4
       for (int v = 0; v < strip_vectors; v += static_cast<int>(panel_width / float_lanes)) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside the weights
-        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(codes_[v] + offset) + next_block),
-                           0, 2);
+        fetch_later(codes_[v] + offset, next_block);
       }
 #pragma GCC unroll 8
       for (int index = 0; index < codes_per_element; ++index) {
@@ -138,15 +135,16 @@ class Strip {
 
 // Leaves in `panels` the weights that `block` now stands for.
 template <class Element>
-void prepare_block(Block& block, const NarrowWeights& weights, int64_t first_row, int64_t first_column, float* panels) {
+void prepare_block(Block& block, float* panels) {
+  const int64_t first_row = block.first_row;
   static constexpr float one = 1;
   static constexpr int64_t no_offset = 0;
-  const bool is_one_row = block.rows == 1;
+  const bool is_one_row = block.narrow->is_one_row;
   const int64_t end = first_row + block.run_length;
   block.panel_stride = is_one_row ? panel_width : block.run_length * panel_width;
   const int64_t columns = block.columns;
   for (int64_t column = 0; column < columns; column += strip_columns) {
-    const Strip<Element> strip(weights, first_column + column, columns - column);
+    const Strip<Element> strip(*block.narrow, block.first_column + column, columns - column);
     float* target = panels + column / panel_width * block.panel_stride + column % panel_width;
     if (is_one_row) {
       strip.multiply_row(first_row, end, block.input + block.input_offsets[0], target);
@@ -161,18 +159,17 @@ void prepare_block(Block& block, const NarrowWeights& weights, int64_t first_row
   block.run_length = 1;
 }
 
-void compute_narrow_block(BlockKernel multiply_block, Block block, const NarrowWeights& weights, int64_t first_row,
-                          int64_t first_column) {
-  alignas(buffer_alignment) float panels[most_narrow_depth(std::numeric_limits<int>::max()) * block_columns];
-  switch (weights.dtype) {
-    case DType::float16: prepare_block<uint16_t>(block, weights, first_row, first_column, panels); break;
-    case DType::int8: prepare_block<int8_t>(block, weights, first_row, first_column, panels); break;
-    case DType::uint8: prepare_block<uint8_t>(block, weights, first_row, first_column, panels); break;
-    default: prepare_block<uint32_t>(block, weights, first_row, first_column, panels);
+void compute_narrow_block(const Block& narrow_block) {
+  Block block = narrow_block;
+  alignas(buffer_alignment) float panels[most_widened_depth(std::numeric_limits<int>::max()) * block_columns];
+  switch (block.narrow->dtype) {
+    case DType::float16: prepare_block<uint16_t>(block, panels); break;
+    case DType::uint8: prepare_block<uint8_t>(block, panels); break;
+    default: prepare_block<uint32_t>(block, panels);
   }
   block.weights = panels;
   block.next_weights = 0;
-  multiply_block(block);
+  compute_block(block);
 }
 
 }  // namespace
@@ -182,7 +179,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::cpu {
 
-NarrowBlockKernel narrow_block_kernel(InstructionSet set) {
+BlockKernel widening_block_kernel(InstructionSet set) {
   return pick_version(set, HWY_CHOOSE_FALLBACK(compute_narrow_block), HWY_CHOOSE_NEON(compute_narrow_block),
                       HWY_CHOOSE_AVX2(compute_narrow_block), HWY_CHOOSE_AVX3(compute_narrow_block));
 }

@@ -1,0 +1,164 @@
+#include "engines/cpu/products/narrow_block.h"
+#include "engines/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/products/simd/nibble_block.cc"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/products/simd/byte_dot-inl.h"
+#include "engines/cpu/products/simd/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int group_words = RoundedGroup::size / codes_per_word;
+
+template <bool Vnni, int Rows, int Vectors>
+class GroupSums {
+ public:
+  HWY_INLINE GroupSums(const Block& block, Tile<Rows, Vectors>& tile)
+      : block_(block),
+        tile_(tile),
+        blocks_(block.narrow->depth / block.narrow->block_size),
+        block_groups_(block.narrow->block_size / RoundedGroup::size),
+        scale_stride_(blocks_ * panel_width),
+        first_scale_(block.first_column / panel_width * scale_stride_ + block.first_column % panel_width) {
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) {
+      rows_[row] = reinterpret_cast<const RoundedGroup*>(block.input + block.input_offsets[row]);
+    }
+  }
+
+  // Fetches the same part of the next tile's weights meanwhile.
+  HWY_INLINE void add_products() {
+    const int64_t stride = block_.panel_stride;
+    const float* words = block_.weights;
+    const float* scales = block_.narrow->scales + first_scale_;
+    for (int64_t group = 0; group < blocks_ * block_groups_; scales += panel_width) {
+#pragma GCC unroll 4
+      for (int panel = 0; panel < panels; ++panel) {
+        fetch_later(scales, (panels + panel) * scale_stride_ * int64_t{sizeof(float)});
+      }
+      for (int64_t left = block_groups_; left > 0; --left, ++group, words += group_words * panel_width) {
+        add_group(group, words, stride, scales);
+      }
+    }
+  }
+
+  // `add_products` takes all zero points to be the default.
+  HWY_INLINE void correct_zero_points() {
+    const Floats d;
+    constexpr float middle = default_zero_point(DType::uint32);
+    for (int64_t group = 0; group < blocks_ * block_groups_; ++group) {
+      const int64_t offset = first_scale_ + group / block_groups_ * panel_width;
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        const Vector excess = hn::MulSub(load(block_.narrow->zero_points + offset, scale_stride_, v),
+                                         hn::Set(d, 1 / middle), hn::Set(d, 1.0F));
+        const Vector factor = hn::Mul(excess, load(block_.narrow->scales + offset, scale_stride_, v));
+#pragma GCC unroll 6
+        for (int row = 0; row < Rows; ++row) {
+          const RoundedGroup& input = rows_[row][group];
+          tile_.sums[row][v] =
+              hn::MulAdd(factor, hn::Set(d, static_cast<float>(input.offset) * input.scale), tile_.sums[row][v]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int panels = Tile<Rows, Vectors>::panels;
+
+  static HWY_INLINE Vector load(const float* panel, int64_t stride, int v) {
+    return hn::LoadU(Floats(), panel + v * float_lanes / panel_width * stride + v * float_lanes % panel_width);
+  }
+
+  HWY_INLINE void add_group(int64_t group, const float* words, int64_t stride, const float* scales) {
+    const Words d;
+    const WordVector low_nibbles = hn::Set(d, 0x0F0F0F0F);
+    NibbleDots<Vnni> dots[Rows][Vectors];
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) dots[row][v].start(hn::Set(d, rows_[row][group].offset));
+    }
+#pragma GCC unroll 8
+    for (int step = 0; step < 2 * group_words; ++step) {
+      const float* word = words + step / 2 * panel_width;
+      WordVector nibbles[Vectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        const WordVector both = as_words(load(word, stride, v));
+        nibbles[v] = hn::And(step % 2 == 0 ? both : hn::ShiftRight<4>(both), low_nibbles);
+      }
+#pragma GCC unroll 4
+      for (int panel = 0; panel < panels; ++panel) {
+        if (step % 2 == 0) fetch_later(word, (panels + panel) * stride * int64_t{sizeof(float)});
+      }
+#pragma GCC unroll 6
+      for (int row = 0; row < Rows; ++row) {
+        const WordVector input = hn::Set(d, rows_[row][group].words[step]);
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) dots[row][v].add(nibbles[v], input);
+      }
+    }
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) {
+      const RoundedGroup& input = rows_[row][group];
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        const Vector dot = hn::ConvertTo(Floats(), dots[row][v].total(hn::Set(d, input.offset)));
+        const Vector scale = hn::Mul(load(scales, scale_stride_, v), hn::Set(Floats(), input.scale));
+        tile_.sums[row][v] = hn::MulAdd(dot, scale, tile_.sums[row][v]);
+      }
+    }
+  }
+
+  const Block& block_;
+  Tile<Rows, Vectors>& tile_;
+  int64_t blocks_;
+  int64_t block_groups_;
+  // In floats, for scales and zero points alike.
+  int64_t scale_stride_;
+  int64_t first_scale_;
+  const RoundedGroup* rows_[Rows];
+};
+
+template <bool Vnni>
+struct NibbleTiles {
+  // Each result takes two registers: the integer sum of a group, and the total.
+  static constexpr int rows = float_lanes == 1 ? 1 : 4 + (Vnni ? 2 : 0);
+  static constexpr int vectors = 2;
+
+  template <int Rows, int Vectors>
+  static void compute(const Block& block, Lookahead /*ahead*/) {
+    Tile<Rows, Vectors> tile(block);
+    tile.fill([&](int v) HWY_ATTR { return tile.bias(v); });
+    GroupSums<Vnni, Rows, Vectors> sums(block, tile);
+    sums.add_products();
+    if (block.narrow->zero_points != nullptr) sums.correct_zero_points();
+    tile.finish();
+  }
+};
+
+BlockKernel choose_nibble_kernel(bool has_vnni) {
+  if (has_vnni) return compute_tiles<NibbleTiles<may_have_vnni>>;
+  return compute_tiles<NibbleTiles<false>>;
+}
+
+}  // namespace
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+BlockKernel nibble_block_kernel(InstructionSet set) {
+  return pick_version(set, HWY_CHOOSE_FALLBACK(choose_nibble_kernel), HWY_CHOOSE_NEON(choose_nibble_kernel),
+                      HWY_CHOOSE_AVX2(choose_nibble_kernel),
+                      HWY_CHOOSE_AVX3(choose_nibble_kernel))(set == InstructionSet::avx512_vnni);
+}
+
+}  // namespace treadle::cpu
+#endif
