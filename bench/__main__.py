@@ -11,6 +11,7 @@ from pathlib import Path
 import treadle
 from bench.arena import report_arena
 from bench.chart import chart_of
+from bench.limits import report_limits
 from bench.page import CHART, PAGE, with_sections
 from bench.runtimes import PEERS, OnnxRuntime, OpenVino
 from bench.settings import Settings
@@ -63,6 +64,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> None:
         contests = report_speed(workloads, settings)
         if arguments.write:
             CHART.write_text(chart_of(contests))
+        report_limits(contests, settings)
     if overheads := [workload for workload in OVERHEADS if workload.name in names]:
         report_overheads(overheads, settings)
     for name, report in REPORTS.items():

@@ -48,10 +48,14 @@ class Outcome:
 
 @dataclass
 class Contest:
-    workload: Workload
+    prepared: Prepared
     threads: int
     ours: Outcome
     peers: list[Outcome]
+
+    @property
+    def workload(self) -> Workload:
+        return self.prepared.workload
 
     def lead_on(self, peer: Outcome) -> float | None:
         return peer.seconds / self.ours.seconds if peer.samples and self.ours.samples else None
@@ -123,4 +127,4 @@ def measure(prepared: Prepared, runtimes: Sequence[type[Runtime]], threads: int,
         settings.faults.append(f"{workload.name} failed")
     if (outcomes[0].difference or 0) > workload.tolerance:
         settings.faults.append(f"{workload.name} gave another answer than {outcomes[1].title}")
-    return Contest(workload, threads, outcomes[0], outcomes[1:])
+    return Contest(prepared, threads, outcomes[0], outcomes[1:])

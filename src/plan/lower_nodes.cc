@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "engine_interface/storage_size.h"
 #include "graph/infer.h"
+#include "ops/tensor/stored_transpose.h"
 #include "plan/lowering.h"
 
 namespace treadle {
@@ -20,6 +21,11 @@ std::vector<const Expression*> late_program(const Node& node) {
     if (output->type.elements) dims.insert(dims.end(), output->type.elements->begin(), output->type.elements->end());
   }
   return expressions_in(dims, /*late_only=*/true);
+}
+
+// A view may regroup the spatial axes of one that is stored channels last.
+bool is_image(const Value& value) {
+  return value.type.rank() >= 3 && value.format == StorageFormat::channels_last(value.type.rank());
 }
 
 bool is_watched(const Node& node, size_t input) {
@@ -73,7 +79,7 @@ void Lowering::lower_node(const Node& node) {
       for (const Value* input : node.inputs()) inputs.push_back(operand_of(input));
       for (const Value* output : node.outputs()) outputs.push_back(define(*output, host, Buffer::Kind::scalars));
       add_task(node, std::move(inputs), std::move(outputs), /*fills=*/true);
-    } else if (node.definition().is_view) {
+    } else if (node.definition().is_view || moves_no_element(node)) {
       lower_view(node);
     } else {
       lower_launch(node);
@@ -87,12 +93,16 @@ void Lowering::lower_node(const Node& node) {
 void Lowering::lower_view(const Node& node) {
   const Value& source = *node.input(0);
   const Value& view = *node.output();
-  if (source.format != view.format || !source.type.same_shape(view.type)) require_plain({node.input(0), node.output()});
+  const bool is_same = source.format == view.format && source.type.same_shape(view.type);
+  if (!is_same && !moves_no_element(node) && !(is_image(source) && is_image(view))) {
+    require_plain({node.input(0), node.output()});
+  }
   fetch_watched(node);
   std::vector<Operand> inputs;
   for (const Value* input : node.inputs()) inputs.push_back(operand_of(input));
   const Operand result = operands_[&view] = {add_shape(view), inputs[0].buffer, view.type.dtype};
-  add_task(node, std::move(inputs), {result});
+  const Index task = add_task(node, std::move(inputs), {result});
+  plan_.tasks[task].is_view = true;
 }
 
 void Lowering::lower_launch(const Node& node) {

@@ -97,6 +97,8 @@ struct ShapeTask {
   bool runs_rule = false;
   // It writes the outputs' elements itself.
   bool fills = false;
+  // Its output is its first input's memory.
+  bool is_view = false;
   // The kernel has the last word on the outputs' shapes.
   bool reports = false;
 };

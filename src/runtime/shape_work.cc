@@ -210,7 +210,7 @@ void Executor::run_task(Index index) {
     set_shape(output, shape, task.runs_rule ? &node : nullptr);
     if (task.fills) {
       fill_elements(output);
-    } else if (!node.definition().is_view) {
+    } else if (!task.is_view) {
       memory_.reserve(output.buffer, shapes_[output.shape].bytes);
     } else if (shapes_[output.shape].bytes != shapes_[task.inputs[0].shape].bytes) {
       fail<InputError>("cannot view {} as {}", to_string(shapes_[task.inputs[0].shape].shape), to_string(shape));

@@ -1,5 +1,5 @@
 // Folds what scales and shifts each channel by constants (BatchNormalization, Mul, Add) into the weights and bias of
-// the Conv, ConvTranspose or Gemm before it.
+// the Conv, ConvTranspose, Gemm or GroupNormalization before it.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -29,6 +29,7 @@ struct WeightAxes {
 
 std::optional<WeightAxes> weight_axes(const Node& layer) {
   const TensorView weights = layer.input(1)->constant();
+  if (layer.op() == "GroupNormalization") return WeightAxes{.channels = weights.size()};
   if (weights.rank() < 2 || weights.size() == 0) return {};
   const bool is_gemm = layer.op() == "Gemm";
   if (layer.op() == "Conv" || (is_gemm && layer.attributes.flag("transB"))) {
@@ -67,7 +68,8 @@ std::optional<ChannelMap> batch_norm_map(const Node& node, int64_t channels) {
 
 std::optional<ChannelMap> channel_map(const Match& match, int64_t channels) {
   if (match["constant"] == nullptr) return batch_norm_map(match.root(), channels);
-  const auto numbers = per_channel(match["constant"], match["weights"]->type.rank(), channels);
+  const bool is_normalization = match.node("layer").op() == "GroupNormalization";
+  const auto numbers = per_channel(match["constant"], match[is_normalization ? "x" : "weights"]->type.rank(), channels);
   if (!numbers) return {};
   if (match.root().op() == "Mul") return ChannelMap{*numbers, std::vector<double>(channels, 0)};
   return ChannelMap{std::vector<double>(channels, 1), *numbers};
@@ -112,7 +114,9 @@ Value* fold_into_layer(const Match& match, Builder& graph) {
 
 std::vector<Rewrite> channel_folds() {
   const std::vector<Pattern> operands{"x", constant("weights"), maybe(constant("bias"))};
-  const Pattern layer = either({op("Conv", operands), op("ConvTranspose", operands), op("Gemm", operands)}).as("layer");
+  const Pattern layer = either({op("Conv", operands), op("ConvTranspose", operands), op("Gemm", operands),
+                                op("GroupNormalization", operands)})
+                            .as("layer");
   const Pattern batch_norm =
       op("BatchNormalization", {layer, constant("scale"), constant("shift"), constant("mean"), constant("variance")});
   std::vector<Rewrite> rewrites;

@@ -4,6 +4,7 @@ namespace treadle {
 
 std::vector<Registry::Pass> fusion_passes() {
   return {{"fuse_normalization", fuse_normalization},
+          {"fuse_group_normalization", fuse_group_normalization},
           {"fuse_activation", fuse_activation},
           {"fuse_rotary", fuse_rotary},
           {"fuse_attention", fuse_attention},

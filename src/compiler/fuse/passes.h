@@ -13,6 +13,7 @@ std::vector<Registry::Pass> fusion_passes();
 // Each says whether it changed the graph. They leave all but float32 alone: in narrower types, where each step rounds
 // is part of what the model means.
 bool fuse_normalization(Graph& graph);
+bool fuse_group_normalization(Graph& graph);
 bool fuse_activation(Graph& graph);
 bool fuse_rotary(Graph& graph);
 bool fuse_attention(Graph& graph);

@@ -72,6 +72,7 @@ class CpuEngine : public Engine {
     run_pass(partition, "fuse_sums_of_squares", fuse_sums_of_squares);
     run_pass(partition, "fuse_elements", fuse_elements);
     run_pass(partition, "choose_layouts", choose_layouts);
+    run_pass(partition, "fuse_row_formulas", fuse_row_formulas);
   }
 
   std::shared_ptr<const Kernel> build(const Node& node) const override {

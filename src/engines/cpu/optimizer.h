@@ -22,5 +22,7 @@ void fuse_sums_of_squares(Graph& partition);
 void fuse_elements(Graph& partition);
 // Stores images channels last wherever that pays, and marks the weights of products for packing.
 void choose_layouts(Graph& partition);
+// Joins reductions along the axis that is stored innermost with the element-wise work around them.
+void fuse_row_formulas(Graph& partition);
 
 }  // namespace treadle::cpu

@@ -6,6 +6,8 @@
 namespace treadle {
 namespace {
 
+bool is_reduction_step(std::string_view op) { return op.starts_with("Reduce"); }
+
 // Element types and each step's attributes are checked by whatever runs the steps: a kernel, or their own definitions.
 void check_chain_program(const Inference& op) {
   const Texts& operators = op.attributes().texts("operators");
@@ -18,8 +20,9 @@ void check_chain_program(const Inference& op) {
   size_t position = 0;
   for (size_t step = 0; step < operators.size(); ++step) {
     const OpDefinition& definition = op.node().graph().definition(operators[step]);
-    op.require(definition.is_elementwise && definition.name != op.node().op(), "step {} is {}, which cannot be fused",
-               step, operators[step]);
+    const bool reduces = op.node().op() == "FusedRows" && is_reduction_step(operators[step]) && counts[step] == 1;
+    op.require(reduces || (definition.is_elementwise && definition.name != "FusedChain"),
+               "step {} is {}, which cannot be fused", step, operators[step]);
     op.require(counts[step] > 0 && counts[step] <= std::ssize(operands) - static_cast<int64_t>(position),
                "step {} lacks operands", step);
     for (int64_t index = 0; index < counts[step]; ++index) {
@@ -35,15 +38,44 @@ void check_chain_program(const Inference& op) {
   for (size_t value = 0; value < is_read.size(); ++value) op.require(is_read[value], "no step reads value {}", value);
 }
 
-void infer_chain(Inference& op) {
+// Nothing if a rank is unknown.
+std::optional<Dims> broadcast_of_inputs(Inference& op) {
   if (!op.is_running()) check_chain_program(op);
   Dims shape;
   for (size_t index = 0; index < op.input_count(); ++index) {
     op.require(op.has_input(index), "input {} is absent", index);
-    if (!op.input(index).has_rank) return;
+    if (!op.input(index).has_rank) return std::nullopt;
     shape = op.broadcast(shape, op.input(index).shape);
   }
-  op.set_output(0, shape);
+  return shape;
+}
+
+void infer_chain(Inference& op) {
+  if (std::optional<Dims> shape = broadcast_of_inputs(op)) op.set_output(0, std::move(*shape));
+}
+
+// Follows each value's size along the axis. The other axes broadcast as in a chain.
+void infer_rows(Inference& op) {
+  std::optional<Dims> shape = broadcast_of_inputs(op);
+  if (!shape) return;
+  const int64_t axis = op.attributes().integer("axis");
+  const int64_t rank = std::ssize(*shape);
+  op.require(axis >= 0 && axis < rank, "axis {} is not among those of {}", axis, *shape);
+  InlineVector<Dim, 64> sizes;
+  for (size_t index = 0; index < op.input_count(); ++index) {
+    sizes.push_back(rank - axis <= op.input(index).rank() ? op.input(index).dim(axis - rank) : 1);
+  }
+  auto operand = op.attributes().integers("operands").begin();
+  auto count = op.attributes().integers("operand_counts").begin();
+  for (const std::string& step : op.attributes().texts("operators")) {
+    Dim size = 1;
+    for (const auto end = operand + *count++; operand != end; ++operand) {
+      if (*operand != absent_operand && !is_reduction_step(step)) size = broadcast(size, sizes[*operand]);
+    }
+    sizes.push_back(size);
+  }
+  (*shape)[axis] = sizes.back();
+  op.set_output(0, std::move(*shape));
 }
 
 Values decompose_chain(Builder& builder, const Node& node) {
@@ -52,6 +84,9 @@ Values decompose_chain(Builder& builder, const Node& node) {
     Values operands;
     for (const int64_t operand : step.operands) {
       operands.push_back(operand == absent_operand ? nullptr : values[operand]);
+    }
+    if (is_reduction_step(step.op)) {
+      operands.push_back(builder.integers({node.attributes.integer("axis") - node.output()->type.rank()}));
     }
     values.push_back(builder.add(step.op, operands, step.attributes));
   }
@@ -62,7 +97,7 @@ Values decompose_chain(Builder& builder, const Node& node) {
 
 void add_fused_chain_operators(Registry& registry) {
   // Element-wise operators that run as one, so that their intermediate values never leave the cache.
-  registry.add_operator({
+  OpDefinition chain{
       .name = "FusedChain",
       .inputs = {variadic("inputs", dtypes::convertible)},
       .outputs = {required("output", dtypes::convertible)},
@@ -76,7 +111,15 @@ void add_fused_chain_operators(Registry& registry) {
       .accepts_unknown_rank = true,
       .is_elementwise = true,
       .has_open_attributes = true,
-  });
+  };
+  // The same with Reduce steps too. Each has one operand, and reduces `axis` of the output's rank to a size of 1.
+  OpDefinition rows = chain;
+  rows.name = "FusedRows";
+  rows.attributes.push_back(required_attribute("axis", AttributeKind::integer));
+  rows.infer = infer_rows;
+  rows.is_elementwise = false;
+  registry.add_operator(std::move(chain));
+  registry.add_operator(std::move(rows));
 }
 
 }  // namespace treadle

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from onnx import helper
-from support import make_model
 from tuned_kernels import assert_tuned, random_array
+
+from support import make_model, nodes_of
 
 node = helper.make_node
 CHANNELS = 19
@@ -19,6 +20,10 @@ CONSTANTS = {
     "starts": np.array([-2, 1]),
     "ends": np.array([0, 99]),
     "steps": np.array([-1, 2]),
+    "mixed": np.array([2, 13, CHANNELS, 11]),
+    "flat": np.array([0, 0, -1]),
+    "turned": np.array([2, CHANNELS, 11, 13]),
+    "matrix": random_array((CHANNELS, CHANNELS)),
     "repeats": np.array([1, 1, 2, 3]),
 }
 BETWEEN = {
@@ -36,6 +41,13 @@ BETWEEN = {
     "slice": [node("Slice", ["a", "starts", "ends", "spatial", "steps"], ["b"])],
     "tile": [node("Tile", ["a", "repeats"], ["b"])],
     "transpose": [node("Transpose", ["a"], ["b"], perm=[0, 1, 3, 2])],
+    "blocks": [
+        node("Concat", ["a"] * 4, ["t"], axis=1),
+        node("DepthToSpace", ["t"], ["u"], blocksize=2, mode="CRD"),
+        node("SpaceToDepth", ["u"], ["v"], blocksize=2),
+        node("DepthToSpace", ["v"], ["b"], blocksize=2),
+    ],
+    "channels as rows": [node("Reshape", ["a", "mixed"], ["t"]), node("Reshape", ["t", "turned"], ["b"])],
     "rows joined": [node("Concat", ["a", "a"], ["b"], axis=2)],
     "channels swapped": [
         node("Split", ["a"], ["t", "u"], axis=1, num_outputs=2),
@@ -56,3 +68,37 @@ def test_reductions_that_drop_axes(axes):
     inputs = {"x": random_array((2, CHANNELS, 13, 11))}
     nodes = [node("Conv", ["x", "w"], ["a"]), node("ReduceSum", ["a", "axes"], ["y"], keepdims=0)]
     assert_tuned(make_model(nodes, inputs, ["y"], CONSTANTS | {"axes": np.array(axes)}), None, inputs, tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        [
+            node("Transpose", ["a"], ["t"], perm=[0, 2, 3, 1]),
+            node("MatMul", ["t", "matrix"], ["u"]),
+            node("Transpose", ["u"], ["v"], perm=[0, 3, 1, 2]),
+            node("Max", ["v", "a"], ["b"]),
+        ],
+        [
+            node("Reshape", ["a", "flat"], ["s"]),
+            node("Transpose", ["s"], ["t"], perm=[0, 2, 1]),
+            node("MatMul", ["t", "matrix"], ["u"]),
+            node("Transpose", ["u"], ["v"], perm=[0, 2, 1]),
+            node("Reshape", ["v", "turned"], ["b"]),
+        ],
+    ],
+    ids=["transposed", "flattened"],
+)
+def test_a_linear_layer_reads_and_writes_images_where_they_lie(between):
+    inputs = {"x": random_array((2, CHANNELS, 13, 11))}
+    nodes = [node("Conv", ["x", "w"], ["a"]), *between, node("Conv", ["b", "w"], ["y"])]
+    model = assert_tuned(make_model(nodes, inputs, ["y"], CONSTANTS), None, inputs, tolerance=1e-5)
+    launched = [report["op"] for report in nodes_of(model) if report["engine"]]
+    assert not {"Transpose", "Reformat"} & set(launched[2:-1])
+
+
+@pytest.mark.parametrize("size", [(3, 5), (37, 41)])
+def test_a_chain_of_operands_stored_both_ways(cpu_registry, size):
+    inputs = {"x": random_array((2, CHANNELS, *size)), "z": random_array((2, CHANNELS, *size), seed=1)}
+    nodes = [node("Conv", ["x", "w"], ["a"]), node("Min", ["a", "z"], ["t"]), node("Sub", ["t", "per_channel"], ["y"])]
+    assert_tuned(make_model(nodes, inputs, ["y"], CONSTANTS), cpu_registry, inputs, tolerance=1e-5)

@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-import treadle
 from onnx import helper
-from support import single_node_model
 from tuned_kernels import assert_tuned, random_array
+
+import treadle
+from support import single_node_model
 
 SIZES = (0, 1, 7, 67, 1031)
 EDGES = np.array([0.0, -0.0, 1, -1, 2.5, -3.5, np.inf, -np.inf, np.nan], np.float32)
@@ -50,8 +51,19 @@ def test_integer_division_without_an_answer_is_an_error(op, divisor, message):
 
 
 @pytest.mark.parametrize("op", ["And", "Or", "Xor", "Equal"])
-def test_logic(op):
-    assert_node(op, None, {"a": random_array((5, 7), bool), "b": random_array((1, 7), bool)})
+def test_logic(cpu_registry, op):
+    assert_node(
+        op, cpu_registry, *({"a": random_array((5, 7), bool), "b": random_array(b, bool)} for b in [(1, 7), (1, 1)])
+    )
+
+
+def test_any_byte_but_zero_is_true(cpu_registry):
+    a, b = np.uint8([0, 0, 2, 2, 255] * 7), np.uint8([0, 4, 0, 1, 128] * 7)
+    inputs = {"a": a.view(bool), "b": b.view(bool)}
+    for op, function in [("And", np.logical_and), ("Or", np.logical_or), ("Xor", np.logical_xor)]:
+        y = treadle.compile(single_node_model(op, inputs), registry=cpu_registry).run(inputs)["y"]
+        np.testing.assert_array_equal(y.view(np.uint8), function(a, b))
+    assert_node("Not", cpu_registry, {"a": a > 0})
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64, bool])

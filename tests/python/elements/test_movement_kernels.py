@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-import treadle
 from onnx import numpy_helper
-from support import single_node_model
 from tuned_kernels import assert_tuned, random_array
+
+import treadle
+from support import single_node_model
 
 DTYPES = [np.uint8, np.float16, np.float32, np.int64]
 
@@ -70,6 +71,50 @@ def test_gather_refuses_an_index_out_of_range(index):
     inputs = {"x": random_array((5, 2)), "indices": np.array([0, index])}
     with pytest.raises(treadle.KernelError, match=str(index)):
         treadle.compile(single_node_model("Gather", inputs)).run(inputs)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize(("dtype", "index_type"), [(np.float32, np.int64), (np.uint8, np.int32)])
+def test_gather_and_scatter_of_elements(axis, dtype, index_type):
+    x = random_array((5, 61, 67), dtype)
+    generator = np.random.default_rng(0)
+    for shape in [(1, 1, 1), (2, 0, 3), (5, 61, 67), (4, 59, 3)]:
+        inputs = {"x": x, "indices": generator.integers(-x.shape[axis], x.shape[axis], shape, index_type)}
+        assert_node("GatherElements", None, inputs, axis=axis)
+        for reduction in ["none", "add"] if dtype == np.float32 else ["none"]:
+            updates = {"updates": random_array(shape, dtype, seed=1)}
+            assert_node("ScatterElements", None, inputs | updates, axis=axis, reduction=reduction, tolerance=1e-6)
+
+
+@pytest.mark.parametrize(("batch_dims", "width"), [(0, 1), (0, 2), (0, 3), (1, 1), (1, 2)])
+def test_gather_and_scatter_by_tuples(batch_dims, width):
+    x = random_array((5, 7, 67))
+    sizes = np.array(x.shape[batch_dims : batch_dims + width])
+    inputs = {"x": x, "indices": np.random.default_rng(0).integers(-sizes, sizes, (5, 131, width))}
+    assert_tuned(single_node_model("GatherND", inputs, batch_dims=batch_dims), None, inputs, tolerance=0)
+    inputs["updates"] = random_array((5, 131, *x.shape[width:]))
+    for reduction in ["none", "add"] if batch_dims == 0 else []:
+        assert_tuned(single_node_model("ScatterND", inputs, reduction=reduction), None, inputs)
+
+
+@pytest.mark.parametrize("op", ["GatherElements", "GatherND", "ScatterElements"])
+def test_indices_out_of_range_are_refused(op):
+    inputs = {"x": random_array((5, 2)), "indices": np.array([[0], [-6]])}
+    inputs |= {"updates": random_array((2, 1))} if op == "ScatterElements" else {}
+    with pytest.raises(treadle.KernelError, match="-6"):
+        treadle.compile(single_node_model(op, inputs)).run(inputs)
+
+
+@pytest.mark.parametrize("upper", [0, 1])
+def test_triangles(upper):
+    feeds = [{"x": random_array((3, 67, 131)), "k": np.array(k)} for k in (0, 2, -3, 2**62, -(2**62))]
+    assert_node("Trilu", None, *feeds, upper=upper)
+
+
+@pytest.mark.parametrize(("op", "mode"), [("DepthToSpace", "DCR"), ("DepthToSpace", "CRD"), ("SpaceToDepth", None)])
+def test_blocks_between_depth_and_space(cpu_registry, op, mode):
+    feeds = [{"x": random_array(shape)} for shape in [(2, 18, 6, 9), (1, 9, 3, 3), (1, 45, 33, 39)]]
+    assert_node(op, cpu_registry, *feeds, blocksize=3, mode=mode)
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from support import single_node_model
 from tuned_kernels import assert_tuned, random_array
+
+from support import single_node_model
 
 REDUCTIONS = ["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare"]
 
@@ -46,3 +47,20 @@ def test_positions_of_extremes_among_ties_and_nan(cpu_registry, op, axis, last):
     x[11], x[12] = np.inf, -np.inf
     source = single_node_model(op, {"x": x}, dynamic=True, axis=axis, select_last_index=last)
     assert_tuned(source, cpu_registry, {"x": x}, {"x": x[:11]}, {"x": x[:1, :1]})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
+@pytest.mark.parametrize(("reverse", "exclusive"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_running_sums(dtype, reverse, exclusive):
+    feeds = [{"x": random_array((3, 67, 301), dtype), "axis": np.array(axis)} for axis in (0, 1, -1)]
+    assert_tuned(single_node_model("CumSum", feeds[0], reverse=reverse, exclusive=exclusive), None, *feeds)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_elements_among_ties_and_nan(axis, largest):
+    x = np.round(2 * random_array((67, 1543)))
+    x[3, ::50] = x[::9, 700] = x[20] = np.nan
+    x[11], x[12], x[13] = np.inf, -np.inf, np.arange(1543)
+    feeds = [{"x": x, "k": np.array([k])} for k in (0, 1, 5, 67)]
+    assert_tuned(single_node_model("TopK", feeds[0], outputs=2, axis=axis, largest=largest), None, *feeds, tolerance=0)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 import treadle
 from support import single_node_model
 
@@ -41,6 +42,9 @@ def assert_within(actual, exact, allowed):
         ("Relu", lambda x: np.maximum(x, 0), 0),
         ("Floor", np.floor, 0),
         ("Ceil", np.ceil, 0),
+        ("Round", np.round, 0),
+        ("Sin", np.sin, 1),
+        ("Cos", np.cos, 1),
         ("Sqrt", np.sqrt, 0.5),
     ],
 )

@@ -19,12 +19,13 @@ struct CopyAxis {
 // Uses vectors where the target's columns are contiguous and the source is contiguous either way, or constant in a row.
 using PlaneCopy = void(const CopyAxis& rows, const CopyAxis& columns, const void* source, void* target);
 
-// Packs into `target` the runs of `length` elements that begin at these offsets in `source`.
-using RunGather = void(const void* source, std::span<const int64_t> offsets, int64_t length, void* target);
+// Copies runs of `length` elements. They begin at these offsets on one side, and are packed on the other.
+using RunCopy = void(const void* source, std::span<const int64_t> offsets, int64_t length, void* target);
 
 struct CopyLoops {
   PlaneCopy* copy_plane;
-  RunGather* gather_runs;
+  RunCopy* gather_runs;
+  RunCopy* scatter_runs;
 };
 
 // For elements of 1, 2, 4 or 8 bytes.

@@ -1,18 +1,40 @@
 #include "engines/cpu/trees/fork_table.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
+#include <unordered_map>
+
+#include "base/fail.h"
 
 namespace treadle::cpu {
 namespace {
 
+constexpr int32_t no_column = -1;
+
+// A fork that has no place in the table yet. One that several branches share gets a place beside each.
+template <class T>
+struct Subtree {
+  Fork<T> top;
+  uint32_t depth;
+  // The score that all its leaves add one weight to.
+  int32_t column;
+};
+
 template <class T>
 class ForkWriter {
  public:
-  explicit ForkWriter(std::vector<Fork<T>>& forks) : forks_(forks) {}
+  using Part = Subtree<T>;
 
-  TreeEntry add(const Branch& branch, TreeEntry if_true, TreeEntry if_false) {
+  explicit ForkWriter(ForkTable<T>& table) : table_(table) {}
+
+  uint32_t place(Part part) {
+    if (table_.forks.size() == std::numeric_limits<uint32_t>::max()) fail<LimitError>("the trees have too many nodes");
+    const auto position = static_cast<uint32_t>(table_.forks.size());
+    if (part.depth == 0) part.top.pair = position;
+    table_.forks.push_back(part.top);
+    return position;
+  }
+
+  Part add(const Branch& branch, Part if_true, Part if_false) {
     feature_ = branch.feature;
     const double threshold = branch.threshold;
     const bool nan_is_true = branch.is_true_for_nan;
@@ -45,57 +67,93 @@ class ForkWriter {
   }
 
   // Values up to `bound` go low, and other numbers high.
-  TreeEntry split(T bound, TreeEntry low, TreeEntry high, bool nan_is_low) {
+  Part split(T bound, Part low, Part high, bool nan_is_low) {
     if (nan_is_low) {
-      forks_.push_back(
-          {std::isnan(bound) ? infinity : below(-bound), feature_ | Fork<T>::negated, {low.fork, high.fork}});
-    } else {
-      forks_.push_back({bound, feature_, {high.fork, low.fork}});
+      bound = std::isnan(bound) ? infinity : below(-bound);
+      std::swap(low, high);
     }
-    return {static_cast<uint32_t>(forks_.size() - 1), std::max(low.depth, high.depth) + 1};
+    const uint32_t pair = place(high);
+    place(low);
+    return {{std::isnan(bound) ? 0 : sort_key_of(bound) + 1, probe_for(nan_is_low), pair},
+            std::max(low.depth, high.depth) + 1,
+            low.column == high.column ? low.column : no_column};
+  }
+
+  uint32_t probe_for(bool is_negated) {
+    uint32_t& probe = probes_[int64_t{2} * feature_ + (is_negated ? 1 : 0)];
+    if (probe == 0) {
+      probe = table_.probes.size() * walk_lanes;
+      table_.probes.push_back({feature_, is_negated});
+    }
+    return probe;
   }
 
   // No value lies above a threshold that is NaN.
-  TreeEntry split_above(T bound, double threshold, TreeEntry high, TreeEntry low, bool nan_is_high) {
+  Part split_above(T bound, double threshold, Part high, Part low, bool nan_is_high) {
     return split(std::isnan(threshold) ? infinity : bound, low, high, !nan_is_high);
   }
 
   // A binary search among sorted members.
-  TreeEntry search(std::span<const double> members, TreeEntry found, TreeEntry absent, bool nan_is_found) {
+  Part search(std::span<const double> members, Part found, Part absent, bool nan_is_found) {
     if (members.empty()) return split(infinity, absent, nan_is_found ? found : absent, false);
     if (members.size() == 1) {
-      const TreeEntry not_above = split(below(members[0]), absent, found, false);
+      const Part not_above = split(below(members[0]), absent, found, false);
       return split(at_most(members[0]), not_above, absent, nan_is_found);
     }
     const size_t half = members.size() / 2;
-    const TreeEntry low = search(members.first(half), found, absent, nan_is_found);
-    const TreeEntry high = search(members.subspan(half), found, absent, nan_is_found);
+    const Part low = search(members.first(half), found, absent, nan_is_found);
+    const Part high = search(members.subspan(half), found, absent, nan_is_found);
     return split(at_most(members[half - 1]), low, high, false);
   }
 
-  std::vector<Fork<T>>& forks_;
-  uint32_t feature_ = 0;
+  ForkTable<T>& table_;
+  std::unordered_map<int64_t, uint32_t> probes_;
+  int32_t feature_ = 0;
 };
+
+template <class T>
+Subtree<T> leaf_of(const ForestScoring& scoring, uint32_t leaf) {
+  const uint32_t first = scoring.leaf_starts[leaf];
+  const bool is_single = scoring.leaf_starts[leaf + 1] == first + 1 &&
+                         static_cast<T>(scoring.weights[first].weight) == scoring.weights[first].weight;
+  return {{leaf, 0, 0}, 0, is_single ? scoring.weights[first].column : no_column};
+}
+
+template <class T>
+Subtree<T> subtree_at(TreePlace place, const std::vector<Subtree<T>>& branches, const ForestScoring& scoring) {
+  return place < 0 ? leaf_of<T>(scoring, ~place) : branches[place];
+}
+
+template <class T>
+void put_weights_into_leaves(const ForestScoring& scoring, ForkTable<T>& table) {
+  for (Fork<T>& fork : table.forks) {
+    // A leaf that no tree reaches may have no weight.
+    if (fork.probe != 0 || leaf_of<T>(scoring, fork.bound).column == no_column) continue;
+    fork.bound = std::bit_cast<SortKey<T>>(static_cast<T>(scoring.weights[scoring.leaf_starts[fork.bound]].weight));
+  }
+}
 
 }  // namespace
 
 template <class T>
 ForkTable<T> make_fork_table(const Forest& forest) {
+  const ForestScoring& scoring = forest.scoring;
   ForkTable<T> table;
-  const size_t leaves = forest.scoring.leaf_starts.size() - 1;
-  table.forks.reserve(leaves + forest.branches.size());
-  for (uint32_t leaf = 0; leaf < leaves; ++leaf) table.forks.push_back({0, 0, {leaf, leaf}});
-
-  ForkWriter<T> writer(table.forks);
-  std::vector<TreeEntry> entries;
-  entries.reserve(forest.branches.size());
-  const auto entry_of = [&](TreePlace place) {
-    return place < 0 ? TreeEntry{static_cast<uint32_t>(~place), 0} : entries[place];
-  };
+  table.forks.reserve(2 * forest.branches.size() + forest.roots.size());
+  ForkWriter<T> writer(table);
+  std::vector<Subtree<T>> branches;
+  branches.reserve(forest.branches.size());
   for (const Branch& branch : forest.branches) {
-    entries.push_back(writer.add(branch, entry_of(branch.if_true), entry_of(branch.if_false)));
+    branches.push_back(writer.add(branch, subtree_at(branch.if_true, branches, scoring),
+                                  subtree_at(branch.if_false, branches, scoring)));
   }
-  for (const TreePlace root : forest.roots) table.trees.push_back(entry_of(root));
+  for (const TreePlace root : forest.roots) {
+    const Subtree<T> tree = subtree_at(root, branches, scoring);
+    table.trees.push_back({writer.place(tree), tree.depth, tree.column});
+  }
+  table.holds_weights = (scoring.aggregation == Aggregation::sum || scoring.aggregation == Aggregation::average) &&
+                        std::ranges::count(table.trees, no_column, &TreeEntry::column) == 0;
+  if (table.holds_weights) put_weights_into_leaves(scoring, table);
   return table;
 }
 

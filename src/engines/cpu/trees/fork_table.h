@@ -1,38 +1,66 @@
-// Trees rewritten so that every step of a walk is the same few instructions, with no branch to mispredict.
+// Trees rewritten so that every step of a walk is the same few integer instructions, with no branch to mispredict.
 #pragma once
 
-#include <array>
+#include <bit>
+#include <cmath>
 #include <cstdint>
+#include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "ops/classical/forest.h"
 
 namespace treadle::cpu {
 
-// Goes to `next[1]` if `value <= threshold`, and otherwise, as for NaN, to `next[0]`. The value is a feature, or its
-// negation: that turns the comparison round and keeps NaN's side, so all of ONNX's modes reduce to this one.
+// As many walks go side by side as leave their positions in registers.
+inline constexpr int64_t walk_lanes = 8;
+
+template <class T>
+using SortKey = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+
+// Sorts as the number does. The two zeros are equal, and NaN has the largest key.
+template <class T>
+SortKey<T> sort_key_of(T value) {
+  constexpr SortKey<T> middle = SortKey<T>{1} << (8 * sizeof(T) - 1);
+  const auto bits = std::bit_cast<SortKey<T>>(value);
+  const SortKey<T> minus = 0 - (bits >> (8 * sizeof(T) - 1));
+  const SortKey<T> key = middle + (((bits & ~middle) ^ minus) - minus);
+  return std::isnan(value) ? std::numeric_limits<SortKey<T>>::max() : key;
+}
+
+// A feature, or its negation: that turns a comparison round and keeps NaN's side, so all of ONNX's modes reduce to one.
+struct Probe {
+  int32_t feature;
+  bool is_negated;
+};
+
+// Leads to the fork at `pair + 1` if the key of its probe is below `bound`, and otherwise to that at `pair`.
+//
+// A leaf has probe 0, whose key is always the largest, and is its own `pair`, so walks of unequal length can share a
+// loop. Its `bound` holds its number, or the bits of its weight.
 template <class T>
 struct Fork {
-  static constexpr uint32_t negated = uint32_t{1} << 31;
-
-  T threshold;
-  // A feature's index, perhaps with `negated`.
-  uint32_t feature;
-  std::array<uint32_t, 2> next;
+  SortKey<T> bound;
+  // Times `walk_lanes`.
+  uint32_t probe;
+  uint32_t pair;
 };
 
 struct TreeEntry {
-  uint32_t fork;
+  uint32_t root;
   // The most steps that a walk takes to a leaf.
   uint32_t depth;
+  // Where `holds_weights`, the score that its leaves add to.
+  int32_t column;
 };
 
 template <class T>
 struct ForkTable {
-  // Fork `i` is leaf `i` for as many as there are leaves. It leads to itself, so walks of unequal length can share a
-  // loop.
   std::vector<Fork<T>> forks;
   std::vector<TreeEntry> trees;
+  std::vector<Probe> probes = {{}};
+  // Each leaf adds one weight, which `T` holds exactly, to the same score as the rest of its tree.
+  bool holds_weights = false;
 };
 
 // For float and double features.

@@ -11,36 +11,28 @@
 namespace treadle::cpu {
 namespace {
 
-// As many as leave their positions in registers.
-constexpr int64_t lanes = 8;
 // Samples that go through a tree while it is in the cache.
-constexpr int64_t block_samples = 128;
+constexpr int64_t block_samples = 64;
 
-using Positions = std::array<uint32_t, lanes>;
+using Positions = std::array<uint32_t, walk_lanes>;
 
-template <class T>
-[[gnu::always_inline]] inline uint32_t take_step(const Fork<T>& fork, const T* sample) {
-  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  const Bits sign = Bits{fork.feature & Fork<T>::negated} << (sizeof(T) * 8 - 32);
-  const T value = std::bit_cast<T>(std::bit_cast<Bits>(sample[fork.feature & ~Fork<T>::negated]) ^ sign);
-  return fork.next[value <= fork.threshold];
-}
-
-// Takes each lane to its leaf. Lane `i` reads the sample at `samples + i * stride`.
-template <class T>
-[[gnu::always_inline]] inline void walk_lanes(const Fork<T>* forks, uint32_t leaves, uint32_t depth, const T* samples,
-                                              int64_t stride, Positions& positions) {
+// Takes each lane to its leaf. Lane `i` reads the keys from `keys + i * lane_stride` on.
+template <int64_t lane_stride, class T>
+[[gnu::always_inline]] inline void walk(const Fork<T>* forks, uint32_t depth, const SortKey<T>* keys,
+                                        Positions& positions) {
   // Shallow trees are mostly full, and asking whether all lanes have arrived would only cost a misprediction.
-  constexpr uint32_t always_walked = 6;
+  constexpr uint32_t always_walked = 7;
   for (uint32_t step = 1; step <= depth; ++step) {
-#pragma GCC unroll lanes
-    for (int64_t lane = 0; lane < lanes; ++lane)
-      positions[lane] = take_step(forks[positions[lane]], samples + lane * stride);
+#pragma GCC unroll walk_lanes
+    for (int64_t lane = 0; lane < walk_lanes; ++lane) {
+      const Fork<T>& fork = forks[positions[lane]];
+      positions[lane] = fork.pair + ((keys + lane * lane_stride)[fork.probe] < fork.bound ? 1 : 0);
+    }
     if (step < always_walked) continue;
-    uint32_t furthest = 0;
-#pragma GCC unroll lanes
-    for (const uint32_t position : positions) furthest = std::max(furthest, position);
-    if (furthest < leaves) return;
+    uint32_t probes = 0;
+#pragma GCC unroll walk_lanes
+    for (const uint32_t position : positions) probes |= forks[position].probe;
+    if (probes == 0) return;
   }
 }
 
@@ -49,24 +41,20 @@ class TreeKernel : public Kernel {
  public:
   TreeKernel(const Node& node, InstructionSet /*set*/) : TreeKernel(node, read_forest(node)) {}
 
-  std::string args_format() const override { return "{i0}{ws1}"; }
+  std::string args_format() const override { return "{ws1}"; }
   WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes_}; }
   void tile(Tiling& tiling) const override { tiling.set_workspace(0, workspace_bytes_); }
 
   void launch(Launch& launch) const override {
-    struct Args {
-      const void* x;
-      void* workspace;
-    };
     const TensorView x = launch.input(0);
     const int64_t samples = sample_count(x);
     // Enough walks to be worth waking a thread for.
     constexpr int64_t least_walks = 2048;
-    const int64_t grain = divide_up(least_walks / lanes, std::max<int64_t>(scoring_.tree_count, 1));
-    launch.threads().run_ranges(divide_up(samples, lanes), grain, [&](int64_t begin, int64_t end, int thread) {
-      auto* scores = reinterpret_cast<double*>(launch.thread_workspace(launch.args<Args>().workspace, thread));
-      const int64_t last = std::min(end * lanes, samples);
-      for (int64_t first = begin * lanes; first < last; first += block_samples) {
+    const int64_t grain = divide_up(least_walks / walk_lanes, std::max<int64_t>(scoring_.tree_count, 1));
+    launch.threads().run_ranges(divide_up(samples, walk_lanes), grain, [&](int64_t begin, int64_t end, int thread) {
+      auto* scores = reinterpret_cast<double*>(launch.thread_workspace(launch.args<void*>(), thread));
+      const int64_t last = std::min(end * walk_lanes, samples);
+      for (int64_t first = begin * walk_lanes; first < last; first += block_samples) {
         const int64_t count = std::min(block_samples, last - first);
         score_block(x, first, count, scores);
         scoring_.finish(std::span(scores, count * scoring_.columns), first, launch);
@@ -75,97 +63,127 @@ class TreeKernel : public Kernel {
   }
 
  private:
+  using Key = SortKey<T>;
+
   TreeKernel(const Node& node, Forest forest)
       : table_(make_fork_table<T>(forest)),
         scoring_(std::move(forest.scoring)),
-        leaves_(scoring_.leaf_starts.size() - 1),
-        converts_(node.input(0)->type.dtype != dtype_of<T>()) {
-    for (const Branch& branch : forest.branches) read_features_ = std::max<int64_t>(read_features_, branch.feature + 1);
-    workspace_bytes_ =
-        block_samples * (scoring_.columns * sizeof(double) + (converts_ ? read_features_ * sizeof(T) : 0));
-    const auto& starts = scoring_.leaf_starts;
-    const auto is_not_one = [](uint32_t start, uint32_t next) { return next != start + 1; };
-    has_single_weights_ = std::ranges::adjacent_find(starts, is_not_one) == starts.end();
+        keys_in_group_(std::ssize(table_.probes) * walk_lanes) {
+    if (node.input(0)->type.dtype != dtype_of<T>()) {
+      for (const Branch& branch : forest.branches) converted_ = std::max<int64_t>(converted_, branch.feature + 1);
+    }
+    workspace_bytes_ = block_samples * (scoring_.columns * sizeof(double) + table_.probes.size() * sizeof(Key)) +
+                       converted_ * sizeof(T);
   }
 
-  // Features of another type are converted into the workspace, after the scores.
+  // After the scores, the workspace holds the keys, as [group of lanes, probe, lane], and then one converted sample.
   void score_block(const TensorView& x, int64_t first, int64_t count, double* scores) const {
     std::fill_n(scores, count * scoring_.columns, scoring_.initial_score());
+    auto* keys = reinterpret_cast<Key*>(scores + block_samples * scoring_.columns);
+    auto* converted = reinterpret_cast<T*>(keys + block_samples * table_.probes.size());
+    const auto keys_of = [&](int64_t sample) {
+      return keys + sample / walk_lanes * keys_in_group_ + sample % walk_lanes;
+    };
     const size_t sample_bytes = x.dim(-1) * size_of(x.dtype);
-    const std::byte* source = x.as<std::byte>() + first * sample_bytes;
-    auto* converted = reinterpret_cast<T*>(scores + block_samples * scoring_.columns);
-    for (int64_t sample = 0; converts_ && sample < count; ++sample) {
-      convert_elements(x.dtype, source + sample * sample_bytes, dtype_of<T>(), converted + sample * read_features_,
-                       read_features_);
+    for (int64_t sample = 0; sample < count; ++sample) {
+      const void* features = x.as<std::byte>() + (first + sample) * sample_bytes;
+      if (converted_ > 0) convert_elements(x.dtype, features, dtype_of<T>(), converted, converted_);
+      write_keys(converted_ > 0 ? converted : static_cast<const T*>(features), keys_of(sample));
     }
-    const T* samples = converts_ ? converted : reinterpret_cast<const T*>(source);
-    const int64_t stride = converts_ ? read_features_ : x.dim(-1);
 
-    const int64_t grouped = count / lanes * lanes;
-    if (grouped > 0) walk_across_samples(samples, stride, grouped, scores);
+    const int64_t grouped = count / walk_lanes * walk_lanes;
+    if (grouped > 0) walk_across_samples(keys, grouped, scores);
     for (int64_t sample = grouped; sample < count; ++sample) {
-      walk_across_trees(samples + sample * stride, scores + sample * scoring_.columns);
+      walk_across_trees(keys_of(sample), scores + sample * scoring_.columns);
     }
   }
 
-  void walk_across_samples(const T* samples, int64_t stride, int64_t count, double* scores) const {
-    std::array<uint32_t, block_samples> reached{};
+  void write_keys(const T* features, Key* keys) const {
+    *keys = std::numeric_limits<Key>::max();
+    for (const auto [feature, is_negated] : std::span(table_.probes).subspan(1)) {
+      keys += walk_lanes;
+      *keys = sort_key_of(is_negated ? -features[feature] : features[feature]);
+    }
+  }
+
+  void walk_across_samples(const Key* keys, int64_t count, double* scores) const {
+    const Fork<T>* forks = table_.forks.data();
+    const int64_t columns = scoring_.columns;
+    std::array<Key, block_samples> leaves{};
     for (const TreeEntry tree : table_.trees) {
-      for (int64_t first = 0; first < count; first += lanes) {
+      for (int64_t first = 0; first < count; first += walk_lanes) {
         Positions positions;
-#pragma GCC unroll lanes
-        for (uint32_t& position : positions) position = tree.fork;
-        walk_lanes(table_.forks.data(), leaves_, tree.depth, samples + first * stride, stride, positions);
-#pragma GCC unroll lanes
-        for (int64_t lane = 0; lane < lanes; ++lane) reached[first + lane] = positions[lane];
+#pragma GCC unroll walk_lanes
+        for (uint32_t& position : positions) position = tree.root;
+        walk<1>(forks, tree.depth, keys + first / walk_lanes * keys_in_group_, positions);
+#pragma GCC unroll walk_lanes
+        for (int64_t lane = 0; lane < walk_lanes; ++lane) leaves[first + lane] = forks[positions[lane]].bound;
       }
-      add_leaves(std::span(reached).first(count), scores, scoring_.columns);
-    }
-  }
-
-  void walk_across_trees(const T* sample, double* scores) const {
-    for (int64_t first = 0; first < scoring_.tree_count; first += lanes) {
-      const int64_t count = std::min(lanes, scoring_.tree_count - first);
-      Positions positions;
-      uint32_t depth = 0;
-#pragma GCC unroll lanes
-      for (int64_t lane = 0; lane < lanes; ++lane) {
-        const TreeEntry tree = table_.trees[first + std::min(lane, count - 1)];
-        positions[lane] = tree.fork;
-        depth = std::max(depth, tree.depth);
-      }
-      walk_lanes(table_.forks.data(), leaves_, depth, sample, 0, positions);
-      const Positions reached = positions;
-      add_leaves(std::span(reached).first(count), scores, 0);
-    }
-  }
-
-  // Leaf `i` adds to the scores at `scores + i * stride`.
-  void add_leaves(std::span<const uint32_t> leaves, double* scores, int64_t stride) const {
-    const LeafWeight* weights = scoring_.weights.data();
-    const uint32_t* starts = scoring_.leaf_starts.data();
-    const bool is_sum = scoring_.aggregation == Aggregation::sum || scoring_.aggregation == Aggregation::average;
-    for (const uint32_t leaf : leaves) {
-      if (!is_sum) {
-        scoring_.add_leaf(leaf, scores);
-      } else if (has_single_weights_) {
-        scores[weights[leaf].column] += weights[leaf].weight;
+      if (table_.holds_weights) {
+        for (int64_t sample = 0; sample < count; ++sample) {
+          scores[sample * columns + tree.column] += std::bit_cast<T>(leaves[sample]);
+        }
       } else {
-        for (uint32_t index = starts[leaf]; index < starts[leaf + 1]; ++index)
-          scores[weights[index].column] += weights[index].weight;
+        for (int64_t sample = 0; sample < count; ++sample) add_leaf(leaves[sample], scores + sample * columns);
       }
-      scores += stride;
+    }
+  }
+
+  // The leaves of many trees are found before any is added, so that no walk waits for the sums.
+  void walk_across_trees(const Key* keys, double* scores) const {
+    const Fork<T>* forks = table_.forks.data();
+    std::array<Key, block_samples> leaves{};
+    for (std::span<const TreeEntry> rest = table_.trees; !rest.empty();) {
+      const int64_t count = std::min(block_samples, std::ssize(rest));
+      for (int64_t first = 0; first < count; first += walk_lanes) {
+        Positions positions;
+        uint32_t depth = 0;
+#pragma GCC unroll walk_lanes
+        for (int64_t lane = 0; lane < walk_lanes; ++lane) {
+          const TreeEntry tree = rest[std::min(first + lane, count - 1)];
+          positions[lane] = tree.root;
+          depth = std::max(depth, tree.depth);
+        }
+        walk<0>(forks, depth, keys, positions);
+#pragma GCC unroll walk_lanes
+        for (int64_t lane = 0; lane < walk_lanes; ++lane) leaves[first + lane] = forks[positions[lane]].bound;
+      }
+      add_leaves(rest.first(count), leaves.data(), scores);
+      rest = rest.subspan(count);
+    }
+  }
+
+  // One leaf of each tree.
+  void add_leaves(std::span<const TreeEntry> trees, const Key* leaves, double* scores) const {
+    for (size_t index = 0; index < trees.size();) {
+      if (!table_.holds_weights) {
+        add_leaf(leaves[index++], scores);
+        continue;
+      }
+      const int32_t column = trees[index].column;
+      double total = scores[column];
+      for (; index < trees.size() && trees[index].column == column; ++index) total += std::bit_cast<T>(leaves[index]);
+      scores[column] = total;
+    }
+  }
+
+  void add_leaf(Key leaf, double* scores) const {
+    if (scoring_.aggregation == Aggregation::min || scoring_.aggregation == Aggregation::max) {
+      return scoring_.add_leaf(leaf, scores);
+    }
+    const LeafWeight* weights = scoring_.weights.data();
+    for (const auto [column, weight] :
+         std::span(weights + scoring_.leaf_starts[leaf], weights + scoring_.leaf_starts[leaf + 1])) {
+      scores[column] += weight;
     }
   }
 
   ForkTable<T> table_;
   ForestScoring scoring_;
-  uint32_t leaves_;
-  bool converts_;
-  // A leaf reads feature 0.
-  int64_t read_features_ = 1;
+  int64_t keys_in_group_;
+  // The leading features of a sample that are converted to `T`; none if that is their type.
+  int64_t converted_ = 0;
   size_t workspace_bytes_ = 0;
-  bool has_single_weights_ = false;
 };
 
 }  // namespace

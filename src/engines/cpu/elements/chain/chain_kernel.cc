@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "engines/cpu/elements/chain/lowering.h"
+#include "engines/cpu/elements/chain/operand_axes.h"
 #include "engines/cpu/elements/copy_loops.h"
 #include "engines/cpu/elements/families.h"
 #include "engines/cpu/elements/strides.h"
@@ -17,12 +17,16 @@ namespace {
 constexpr int64_t tile_bytes = 4096;
 // Elements times instructions that are worth a thread's while.
 constexpr int64_t chain_grain = 16384;
+// A tile of this many rows uses whole cache lines of an input that is contiguous down the columns.
+constexpr int64_t transposed_rows = 16;
 
 // The last two axes make a plane, which is cut into tiles. A tile of several rows is as wide as the plane, so it is
-// contiguous in the output.
+// contiguous in the output, unless an input is stored the other way round.
 struct ChainTiling {
   // The whole is one call of one function.
   bool is_direct;
+  // A tile is not contiguous in the output, so it is copied there from a buffer of its own.
+  bool is_staged;
   int64_t rank;
   int64_t tile_rows;
   int64_t tile_columns;
@@ -62,7 +66,8 @@ class ChainKernel : public Kernel {
   ChainKernel(const Node& node, InstructionSet set)
       : program_(lower_chain(node, set).value_or(ChainProgram{})),
         declared_inputs_(node.definition().inputs.size()),
-        output_size_(static_cast<int64_t>(size_of(node.output()->type.dtype))) {
+        output_size_(static_cast<int64_t>(size_of(node.output()->type.dtype))),
+        copy_output_(copy_loops_for(output_size_, set).copy_plane) {
     for (const Value* input : node.inputs()) {
       const size_t size = input != nullptr ? size_of(input->type.dtype) : 1;
       inputs_.push_back({static_cast<int64_t>(size), copy_loops_for(size, set).copy_plane});
@@ -74,11 +79,11 @@ class ChainKernel : public Kernel {
     for (size_t slot = 0; slot < declared_inputs_; ++slot) format += "{i" + std::to_string(slot) + "*}";
     return format;
   }
-  WorkspaceBound workspace_bound() const override { return {.per_thread = program_.slot_count * tile_bytes}; }
+  WorkspaceBound workspace_bound() const override { return {.per_thread = buffer_bytes()}; }
   bool may_overwrite(size_t /*input*/) const override { return true; }
 
   void tile(Tiling& tiling) const override {
-    const AxisTable axes = merged_axes(tiling);
+    const AxisTable axes = merged_axes(tiling, tiling.output(0).shape);
     auto& plan = tiling.parameters<ChainTiling>(axes.size() * sizeof(int64_t));
     std::copy(axes.begin(), axes.end(), plan.axes());
     plan.rank = static_cast<int64_t>(axes.size() / axis_width());
@@ -87,14 +92,20 @@ class ChainKernel : public Kernel {
     const int64_t total = tiling.output(0).size();
 
     const int64_t capacity = tile_bytes / static_cast<int64_t>(program_.widest_element);
-    plan.tile_columns = std::min(columns[0], capacity);
+    int64_t least_rows = 1;
+    for (size_t input = 0; input < inputs_.size(); ++input) {
+      if (rows[1 + input] == 1 && columns[1 + input] > 1) least_rows = std::min(rows[0], transposed_rows);
+    }
+    plan.tile_columns = std::min(columns[0], capacity / least_rows);
     plan.tile_rows = std::min(rows[0], capacity / plan.tile_columns);
+    plan.is_staged = plan.tile_rows > 1 && plan.tile_columns < columns[0];
     plan.tiles_across = divide_up(columns[0], plan.tile_columns);
     plan.tiles_down = divide_up(rows[0], plan.tile_rows);
     plan.tile_count = total / (rows[0] * columns[0]) * plan.tiles_down * plan.tiles_across;
     for (size_t input = 0; input < inputs_.size(); ++input) {
       const int64_t step = columns[1 + input];
-      const bool is_flat = plan.tile_rows == 1 || rows[1 + input] == step * columns[0];
+      const bool is_flat =
+          plan.tile_rows == 1 || (rows[1 + input] == step * columns[0] && (step == 0 || !plan.is_staged));
       if (!is_flat || step > 1) {
         plan.copied |= uint64_t{1} << input;
       } else if (step == 0) {
@@ -103,7 +114,7 @@ class ChainKernel : public Kernel {
     }
     const bool needs_buffers = program_.instructions.size() > 1 || plan.copied != 0;
     plan.is_direct = !needs_buffers && columns[0] == total && (total < 2 * chain_grain || tiling.thread_count() == 1);
-    tiling.set_workspace(0, needs_buffers ? program_.slot_count * tile_bytes : 0);
+    tiling.set_workspace(0, needs_buffers ? buffer_bytes() : 0);
   }
 
   void launch(Launch& launch) const override {
@@ -123,41 +134,10 @@ class ChainKernel : public Kernel {
     int64_t element_size;
     PlaneCopy* copy;
   };
-  using AxisTable = InlineVector<int64_t, 6 * (1 + max_chain_inputs)>;
 
+  // One for each slot, and the last for a staged tile.
+  size_t buffer_bytes() const { return (program_.slot_count + 1) * tile_bytes; }
   size_t axis_width() const { return 1 + inputs_.size(); }
-
-  // At least two axes, in the output's storage order, with neighbours merged wherever every input allows it.
-  AxisTable merged_axes(const Tiling& tiling) const {
-    const Node& node = tiling.node();
-    const TensorView output = tiling.output(0);
-    std::array<Shape, max_chain_inputs> strides;
-    for (size_t input = 0; input < inputs_.size(); ++input) {
-      const Value* value = node.input(input);
-      strides[input] = value != nullptr ? broadcast_strides_in(value->format, tiling.input(input).shape, output.rank())
-                                        : Shape(output.rank(), 0);
-    }
-    AxisTable axes;
-    for (int64_t position = 0; position < output.rank(); ++position) {
-      const int64_t axis = axis_stored_at(node.output()->format, position);
-      const int64_t size = output.shape[axis];
-      if (size == 1) continue;
-      bool merges = !axes.empty();
-      for (size_t input = 0; merges && input < inputs_.size(); ++input) {
-        merges = (axes.end() - inputs_.size())[input] == strides[input][axis] * size;
-      }
-      if (!merges) axes.resize(axes.size() + axis_width(), 1);
-      int64_t* last = axes.end() - axis_width();
-      last[0] *= size;
-      for (size_t input = 0; input < inputs_.size(); ++input) last[1 + input] = strides[input][axis];
-    }
-    while (axes.size() < 2 * axis_width()) {
-      axes.resize(axes.size() + axis_width(), 0);
-      std::rotate(axes.begin(), axes.end() - axis_width(), axes.end());
-      axes[0] = 1;
-    }
-    return axes;
-  }
 
   [[gnu::noinline]] void launch_tiles(Launch& launch) const {
     const auto& args = launch.args<ChainArgs>();
@@ -169,30 +149,20 @@ class ChainKernel : public Kernel {
                                 });
   }
 
-  // Where each input's part of a plane begins.
-  void locate_plane(const ChainArgs& args, int64_t plane, const std::byte** origins) const {
-    std::copy_n(args.inputs, inputs_.size(), origins);
-    for (int64_t position = args.tiling->rank - 3; plane > 0; --position) {
-      const int64_t* axis = args.tiling->axes() + position * axis_width();
-      for (size_t input = 0; input < inputs_.size(); ++input) {
-        origins[input] += plane % axis[0] * axis[1 + input] * inputs_[input].element_size;
-      }
-      plane /= axis[0];
-    }
-  }
-
   void run_tiles(const ChainArgs& args, int64_t begin, int64_t end, std::byte* buffers) const {
     const ChainTiling& plan = *args.tiling;
     const int64_t* rows = plan.axes() + (plan.rank - 2) * axis_width();
     const int64_t* columns = rows + axis_width();
     const void* slots[max_chain_slots];
-    const std::byte* origins[max_chain_inputs];
+    // Where each input's part of the plane begins.
+    int64_t origins[max_chain_inputs];
     // What each input's buffer holds: an operand that repeats from tile to tile is copied once.
     struct {
       const std::byte* source;
-      int64_t count;
+      int64_t height;
+      int64_t width;
     } held[max_chain_inputs];
-    for (size_t input = 0; input < inputs_.size(); ++input) held[input] = {nullptr, 0};
+    for (size_t input = 0; input < inputs_.size(); ++input) held[input] = {nullptr, 0, 0};
 
     int64_t plane = 0;
     int64_t row = 0;
@@ -203,22 +173,26 @@ class ChainKernel : public Kernel {
       column = begin % plan.tiles_across * plan.tile_columns;
     }
     for (int64_t tile = begin; tile < end; ++tile) {
-      if (tile == begin || (row == 0 && column == 0)) locate_plane(args, plane, origins);
+      if (tile == begin || (row == 0 && column == 0)) {
+        locate_operands(plan.axes(), plan.rank - 2, plane, std::span(origins, inputs_.size()));
+      }
       const int64_t height = std::min(plan.tile_rows, rows[0] - row);
       const int64_t width = std::min(plan.tile_columns, columns[0] - column);
       for (size_t input = 0; input < inputs_.size(); ++input) {
-        const int64_t offset = row * rows[1 + input] + column * columns[1 + input];
-        const std::byte* source = origins[input] + offset * inputs_[input].element_size;
+        const int64_t offset = origins[input] + row * rows[1 + input] + column * columns[1 + input];
+        const std::byte* source = args.inputs[input] + offset * inputs_[input].element_size;
         slots[input] = source;
         if (!has_bit(plan.copied, input)) continue;
         std::byte* buffer = buffers + input * tile_bytes;
         slots[input] = buffer;
-        if (held[input].source == source && held[input].count >= height * width) continue;
+        if (held[input].source == source && held[input].height >= height && held[input].width == width) continue;
         inputs_[input].copy({height, rows[1 + input], width}, {width, columns[1 + input], 1}, source, buffer);
-        held[input] = {source, height * width};
+        held[input] = {source, height, width};
       }
       std::byte* output = args.output + ((plane * rows[0] + row) * columns[0] + column) * output_size_;
-      run_instructions(slots, plan.scalars, buffers, output, height * width);
+      std::byte* stage = buffers + program_.slot_count * tile_bytes;
+      run_instructions(slots, plan.scalars, buffers, plan.is_staged ? stage : output, height * width);
+      if (plan.is_staged) copy_output_({height, width, columns[0]}, {width, 1, 1}, stage, output);
 
       column += width;
       if (column < columns[0]) continue;
@@ -243,6 +217,7 @@ class ChainKernel : public Kernel {
   ChainProgram program_;
   size_t declared_inputs_;
   int64_t output_size_;
+  PlaneCopy* copy_output_;
   std::vector<Input> inputs_;
 };
 

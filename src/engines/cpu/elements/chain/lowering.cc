@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "treadle/extend/chain.h"
+#include "ops/fused_chain/grouping.h"
 #include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {
@@ -21,13 +21,6 @@ constexpr std::string_view variadic_operators[] = {"Max", "Min", "Sum"};
 
 bool is_among(std::string_view op, std::span<const std::string_view> operators) {
   return std::ranges::find(operators, op) != operators.end();
-}
-
-std::vector<ChainStep> steps_of(const Node& node) {
-  if (node.op() == "FusedChain") return decode_chain(node.attributes);
-  Integers operands;
-  for (const Value* input : node.inputs()) operands.push_back(input != nullptr ? std::ssize(operands) : absent_operand);
-  return {{node.op(), operands, node.attributes}};
 }
 
 // Values are numbered like a chain's: the inputs, then one for each operation. A refusal is `absent_operand`.
@@ -64,6 +57,9 @@ class Lowering {
     const Integers& operands = step.operands;
     if (op == "Clip" && !operands.empty() && operands.size() <= 3) return lower_clip(operands);
     if (operands.empty() || std::ranges::count(operands, absent_operand) > 0) return absent_operand;
+    if (const ReductionKind* kind = reduction_kind_of(op); kind != nullptr && dtypes_[operands[0]] == DType::float32) {
+      return append({kind->op, nullptr}, operands, {});
+    }
     if (op == "Where" && operands.size() == 3) return emit(op, operands);
     if (is_among(op, unary_operators) && operands.size() == 1) return lower_unary(op, operands[0], step.attributes);
     if (is_among(op, binary_operators) && operands.size() == 2) {
@@ -159,10 +155,10 @@ class Lowering {
         sum.name = "MulAdd";
         sum.function = find(sum.name, DType::float32)->function;
         sum.operands = {product.operands[0], product.operands[1], sum.operands[1 - side]};
-        product.function = nullptr;
+        product.name = {};
       }
     }
-    std::erase_if(operations_, [](const Operation& operation) { return operation.function == nullptr; });
+    std::erase_if(operations_, [](const Operation& operation) { return operation.name.empty(); });
   }
 
   // Temporaries are used again as soon as they are free, so that a tile stays in the first-level cache.
@@ -180,7 +176,8 @@ class Lowering {
         slots[operation.result] = free_slots.back();
         free_slots.pop_back();
       }
-      Instruction instruction{operation.function, {}, slots[operation.result], operation.settings};
+      Instruction instruction{
+          operation.function, {}, slots[operation.result], operation.settings, reduction_kind_of(operation.name)};
       instruction.operands.fill(slots[operation.operands[0]]);
       for (size_t index = 0; index < operation.operands.size(); ++index) {
         const int64_t operand = operation.operands[index];
@@ -207,6 +204,12 @@ std::vector<std::string_view> chain_operators() {
   operators.insert(operators.end(), std::begin(binary_operators), std::end(binary_operators));
   operators.insert(operators.end(), std::begin(variadic_operators), std::end(variadic_operators));
   return operators;
+}
+
+bool can_be_chain_step(const Node& node) {
+  // These can fail, and the error must name the right node.
+  if ((node.op() == "Div" || node.op() == "Mod") && node.output()->type.dtype != DType::float32) return false;
+  return node.definition().is_elementwise && lower_chain(node, InstructionSet::baseline).has_value();
 }
 
 std::optional<ChainProgram> lower_chain(const Node& node, InstructionSet set) { return Lowering(node, set).lower(); }

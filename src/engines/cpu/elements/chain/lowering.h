@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engines/cpu/elements/chain/step.h"
+#include "engines/cpu/elements/reduce/reduction_kind.h"
 #include "treadle/extend/graph.h"
 
 namespace treadle::cpu {
@@ -14,6 +15,9 @@ namespace treadle::cpu {
 // A slot is where a value lies while a tile is computed: the node's inputs come first, then the temporaries.
 inline constexpr size_t max_chain_inputs = 24;
 inline constexpr size_t max_chain_slots = 64;
+// Each step holds at most one temporary, and a lowered one at most two more, so the slots cannot run out.
+inline constexpr size_t max_chain_steps = 32;
+static_assert(max_chain_inputs + max_chain_steps + 2 <= max_chain_slots);
 
 struct Instruction {
   StepFunction* function = nullptr;
@@ -22,6 +26,8 @@ struct Instruction {
   // The last instruction writes the output instead.
   size_t result = 0;
   StepSettings settings;
+  // Set in the place of `function` for a Reduce step of FusedRows.
+  const ReductionKind* reduction = nullptr;
 };
 
 struct ChainProgram {
@@ -33,6 +39,9 @@ struct ChainProgram {
 
 // The operators that a chain can hold.
 std::vector<std::string_view> chain_operators();
+
+// Whether the node is element-wise work that may be fused with its neighbours.
+bool can_be_chain_step(const Node& node);
 
 // Nothing if some step has no function for its operands.
 std::optional<ChainProgram> lower_chain(const Node& node, InstructionSet set);

@@ -107,33 +107,18 @@ void add_integer_steps(std::vector<StepEntry>& steps) {
                             });
 }
 
-bool both(bool a, bool b) { return a && b; }
-bool either_one(bool a, bool b) { return a || b; }
-bool differ(bool a, bool b) { return a != b; }
 bool agree(bool a, bool b) { return a == b; }
-bool invert(bool a) { return !a; }
 bool choose_bool(bool condition, bool a, bool b) { return condition ? a : b; }
 
 float power(float x, float exponent) { return std::pow(x, exponent); }
-float sine(float x) { return std::sin(x); }
-float cosine(float x) { return std::cos(x); }
-float round_to_even(float x) { return std::nearbyint(x); }
 
 std::vector<StepEntry> list_scalar_steps() {
   std::vector<StepEntry> steps = {
-      {"And", singly<both>, DType::boolean},
-      {"Or", singly<either_one>, DType::boolean},
-      {"Xor", singly<differ>, DType::boolean},
       {"Equal", singly<agree>, DType::boolean},
-      {"Not", singly<invert>, DType::boolean},
       {"Where", singly<choose_bool>, DType::boolean},
-      {"Sin", singly<sine>},
-      {"Cos", singly<cosine>},
-      {"Round", singly<round_to_even>},
       cast_entry<int32_t, int64_t>(),
       cast_entry<int64_t, int32_t>(),
       cast_entry<int64_t, float>(),
-      cast_entry<float, bool>(),
   };
   add_integer_steps<int32_t>(steps);
   add_integer_steps<int64_t>(steps);

@@ -44,7 +44,7 @@ struct StepEntry {
 
 // Those that use vectors: mostly float32.
 std::span<const StepEntry> vector_steps(InstructionSet set);
-// Plain loops, for integers, bools and what float32 operators are rare.
+// Plain loops, mostly for integers.
 std::span<const StepEntry> scalar_steps();
 
 // Any power of float32, and a cast between any two types: what the faster steps fall back on.

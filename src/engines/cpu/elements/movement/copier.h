@@ -38,6 +38,9 @@ class Copier {
   void gather_runs(const void* source, std::span<const int64_t> offsets, int64_t length, void* target) const {
     loops_.gather_runs(source, offsets, length, target);
   }
+  void scatter_runs(const void* source, std::span<const int64_t> offsets, int64_t length, void* target) const {
+    loops_.scatter_runs(source, offsets, length, target);
+  }
   // The axes may come in any order. What is read and what is written must not overlap.
   void copy(const Threads& threads, const CopyAxes& axes, const void* source, void* target) const {
     copy_nest(threads, nested_axes(axes), source, target);

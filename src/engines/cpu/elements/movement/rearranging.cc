@@ -50,6 +50,28 @@ Rearrangement repetition(const Operands& operands) {
   return {axes};
 }
 
+// The axes of a copy from the image with more channels to the one with more pixels, or back.
+Rearrangement block_exchange(const Operands& operands) {
+  const bool spreads = operands.node().op() == "DepthToSpace";
+  const TensorView shallow = spreads ? operands.output(0) : operands.input(0);
+  const Shape output_strides = strides_in(operands.node().output()->format, operands.output(0).shape);
+  const Shape deep = spreads ? input_strides(operands) : output_strides;
+  const Shape wide = spreads ? output_strides : input_strides(operands);
+  const int64_t block = operands.attributes().integer("blocksize");
+  const bool is_depth_last = operands.attributes().text("mode") == "DCR";
+  const int64_t in_block = deep[1] * (is_depth_last ? shallow.dim(1) : 1);
+  CopyAxes axes = {{shallow.dim(0), deep[0], wide[0]},
+                   {shallow.dim(1), deep[1] * (is_depth_last ? 1 : block * block), wide[1]},
+                   {shallow.dim(2) / block, deep[2], wide[2] * block},
+                   {shallow.dim(3) / block, deep[3], wide[3] * block},
+                   {block, in_block * block, wide[2]},
+                   {block, in_block, wide[3]}};
+  if (!spreads) {
+    for (CopyAxis& axis : axes) std::swap(axis.source, axis.target);
+  }
+  return {axes};
+}
+
 Rearrangement slicing(const Operands& operands) {
   const SliceWindow window = slice_window(operands);
   const Shape plain_strides = row_major_strides(operands.input(0).shape);
@@ -131,6 +153,9 @@ void add_rearranging_kernels(KernelTable& table) {
   table.push_back({"Reformat", dtypes::convertible, check_permuted_formats, build_rearranging<expansion>});
   table.push_back({"Expand", dtypes::convertible, check_permuted_formats, build_rearranging<expansion>});
   table.push_back({"Tile", dtypes::convertible, check_permuted_formats, build_rearranging<repetition>});
+  for (const char* op : {"DepthToSpace", "SpaceToDepth"}) {
+    table.push_back({op, dtypes::convertible, check_permuted_formats, build_rearranging<block_exchange>});
+  }
   table.push_back({"Slice", dtypes::convertible, check_permuted_formats, build_slice});
 }
 

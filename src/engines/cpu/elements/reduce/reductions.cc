@@ -1,17 +1,13 @@
 // The float32 Reduce operators, over any axes and in any order of storage.
 #include <algorithm>
-#include <cmath>
 
 #include "base/arithmetic.h"
 #include "engines/cpu/elements/families.h"
-#include "engines/cpu/elements/reduce/accumulator.h"
+#include "engines/cpu/elements/reduce/reduction_kind.h"
 #include "engines/cpu/elements/strides.h"
-#include "ops/math/reduce.h"
 
 namespace treadle::cpu {
 namespace {
-
-enum class Finish : uint8_t { none, divide_by_count, square_root };
 
 // Input elements that are worth a thread's while.
 constexpr int64_t reduction_grain = 16384;
@@ -58,11 +54,11 @@ struct ReductionArgs {
 
 class ReductionKernel : public Kernel {
  public:
-  ReductionKernel(const Node& node, InstructionSet set, Accumulation accumulation, Finish finish)
-      : accumulator_(accumulator_for(accumulation, set)),
+  ReductionKernel(const Node& node, InstructionSet set)
+      : kind_(*reduction_kind_of(node.op())),
+        accumulator_(accumulator_for(kind_.accumulation, set)),
         joiner_(accumulator_.identity == 0 ? accumulator_for(Accumulation::sum, set) : accumulator_),
-        finish_(finish),
-        constant_axes_(constant_axes_of(node)) {}
+        constant_axes_(constant_reduced_axes(node)) {}
 
   std::string args_format() const override { return "{i0}{o0}{ws0}"; }
   WorkspaceBound workspace_bound() const override { return {.shared = max_partial_totals * sizeof(float)}; }
@@ -91,17 +87,7 @@ class ReductionKernel : public Kernel {
         cut_kept_axis(launch.threads(), args, nest, inputs);
       }
     }
-    const int64_t count = inputs / outputs;
-    for (float& total : std::span(args.output, finish_ == Finish::none ? 0 : outputs)) {
-      total = finish_ == Finish::square_root ? std::sqrt(total) : total / static_cast<float>(count);
-    }
-  }
-
-  static std::optional<AxisSet> constant_axes_of(const Node& node) {
-    const Value* axes = node.input(1);
-    if (!node.input(0)->type.has_rank || (axes != nullptr && !axes->is_constant())) return std::nullopt;
-    const Shape listed = axes != nullptr ? read_integers(axes->constant()) : Shape{};
-    return reduced_axes(node.attributes, listed, node.input(0)->type.rank());
+    kind_.finish_totals(std::span(args.output, outputs), inputs / outputs);
   }
 
  private:
@@ -157,10 +143,10 @@ class ReductionKernel : public Kernel {
     }
   }
 
+  ReductionKind kind_;
   Accumulator accumulator_;
   // Joins totals, which must not be squared again.
   Accumulator joiner_;
-  Finish finish_;
   std::optional<AxisSet> constant_axes_;
 };
 
@@ -171,7 +157,7 @@ Verdict check_reduction(const Node& node) {
   const Value& output = *node.output();
   const bool keeps_axes = node.attributes.flag("keepdims");
   if (input.format == output.format && (keeps_axes || input.format.is_plain())) return Verdict::yes();
-  if (const std::optional<AxisSet> reduced = ReductionKernel::constant_axes_of(node); reduced && output.type.has_rank) {
+  if (const std::optional<AxisSet> reduced = constant_reduced_axes(node); reduced && output.type.has_rank) {
     Shape origin_of_output;
     Shape read;
     for (int64_t position = 0; position < input.type.rank(); ++position) {
@@ -189,24 +175,12 @@ Verdict check_reduction(const Node& node) {
   return Verdict::no("the output must store the kept axes in the input's order");
 }
 
-template <Accumulation accumulation, Finish finish = Finish::none>
-KernelEntry reduction_entry(const char* op) {
-  return {op, DType::float32, check_reduction,
-          [](const Node& node, InstructionSet set) -> std::shared_ptr<const Kernel> {
-            return std::make_shared<ReductionKernel>(node, set, accumulation, finish);
-          }};
-}
-
 }  // namespace
 
 void add_reduction_kernels(KernelTable& table) {
-  table.push_back(reduction_entry<Accumulation::sum>("ReduceSum"));
-  table.push_back(reduction_entry<Accumulation::sum, Finish::divide_by_count>("ReduceMean"));
-  table.push_back(reduction_entry<Accumulation::sum_of_squares>("ReduceSumSquare"));
-  table.push_back(reduction_entry<Accumulation::sum_of_squares, Finish::square_root>("ReduceL2"));
-  table.push_back(reduction_entry<Accumulation::sum_of_magnitudes>("ReduceL1"));
-  table.push_back(reduction_entry<Accumulation::maximum>("ReduceMax"));
-  table.push_back(reduction_entry<Accumulation::minimum>("ReduceMin"));
+  for (const ReductionKind& kind : reduction_kinds()) {
+    table.push_back({std::string(kind.op), DType::float32, check_reduction, build_kernel<ReductionKernel>});
+  }
 }
 
 }  // namespace treadle::cpu

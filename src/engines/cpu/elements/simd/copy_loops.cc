@@ -48,6 +48,20 @@ void gather_runs(const void* source, std::span<const int64_t> offsets, int64_t l
 }
 
 template <class T>
+void scatter_runs(const void* source, std::span<const int64_t> offsets, int64_t length, void* target) {
+  const T* from = static_cast<const T*>(source);
+  T* to = static_cast<T*>(target);
+  for (const int64_t offset : offsets) {
+    if (length == 1) {
+      to[offset] = *from;
+    } else {
+      std::memcpy(to + offset, from, length * sizeof(T));
+    }
+    from += length;
+  }
+}
+
+template <class T>
 void fill_runs(CopyAxis rows, int64_t count, const T* source, T* target) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
@@ -148,10 +162,10 @@ void copy_plane(const CopyAxis& rows, const CopyAxis& columns, const void* sourc
 
 CopyLoops copy_loops_of_size(size_t element_size) {
   switch (element_size) {
-    case 1: return {copy_plane<uint8_t>, gather_runs<uint8_t>};
-    case 2: return {copy_plane<uint16_t>, gather_runs<uint16_t>};
-    case 4: return {copy_plane<uint32_t>, gather_runs<uint32_t>};
-    default: return {copy_plane<uint64_t>, gather_runs<uint64_t>};
+    case 1: return {copy_plane<uint8_t>, gather_runs<uint8_t>, scatter_runs<uint8_t>};
+    case 2: return {copy_plane<uint16_t>, gather_runs<uint16_t>, scatter_runs<uint16_t>};
+    case 4: return {copy_plane<uint32_t>, gather_runs<uint32_t>, scatter_runs<uint32_t>};
+    default: return {copy_plane<uint64_t>, gather_runs<uint64_t>, scatter_runs<uint64_t>};
   }
 }
 

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "engines/cpu/elements/chain/step.h"
 #include "engines/cpu/targets.h"
@@ -62,11 +65,11 @@ HWY_INLINE void map_one(const StepCall& call, const Function& function) {
   map_readers(call, function, Reader<A>(call, 0, a));
 }
 
-template <auto function>
+template <auto function, class A = float>
 void binary(const StepCall& call) {
-  HWY_ALIGN float a[lanes];
-  HWY_ALIGN float b[lanes];
-  map_readers(call, function, Reader<float>(call, 0, a), Reader<float>(call, 1, b));
+  HWY_ALIGN A a[lanes];
+  HWY_ALIGN A b[lanes];
+  map_readers(call, function, Reader<A>(call, 0, a), Reader<A>(call, 1, b));
 }
 
 template <auto function, class A = float>
@@ -113,6 +116,14 @@ HWY_INLINE Bytes less(V a, V b) { return to_bools(hn::Lt(a, b)); }
 HWY_INLINE Bytes less_or_equal(V a, V b) { return to_bools(hn::Le(a, b)); }
 HWY_INLINE Bytes is_nan(V x) { return to_bools(hn::IsNaN(x)); }
 
+// The caller's bools may be any bytes.
+HWY_INLINE Bytes one_or_zero(Bytes bools) { return hn::Min(bools, hn::Set(TagOf<uint8_t>(), 1)); }
+HWY_INLINE Bytes both(Bytes a, Bytes b) { return one_or_zero(hn::Min(a, b)); }
+HWY_INLINE Bytes either(Bytes a, Bytes b) { return one_or_zero(hn::Or(a, b)); }
+HWY_INLINE Bytes differ(Bytes a, Bytes b) { return hn::Xor(one_or_zero(a), one_or_zero(b)); }
+HWY_INLINE Bytes invert(Bytes a) { return differ(a, hn::Set(TagOf<uint8_t>(), 1)); }
+HWY_INLINE Bytes is_nonzero(V x) { return invert(equal(x, hn::Zero(d))); }
+
 HWY_INLINE V negate(V x) { return hn::Neg(x); }
 HWY_INLINE V magnitude(V x) { return hn::Abs(x); }
 HWY_INLINE V reciprocal(V x) { return hn::Div(splat(1), x); }
@@ -121,6 +132,11 @@ HWY_INLINE V square(V x) { return hn::Mul(x, x); }
 HWY_INLINE V cube(V x) { return hn::Mul(square(x), x); }
 HWY_INLINE V round_down(V x) { return hn::Floor(x); }
 HWY_INLINE V round_up(V x) { return hn::Ceil(x); }
+// From 2^23 on, floats are whole, and adding it to a smaller one rounds that to the nearest even.
+HWY_INLINE V round_to_even(V x) {
+  const V whole = splat(0x1p23F);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), whole), hn::CopySign(hn::Sub(hn::Add(hn::Abs(x), whole), whole), x), x);
+}
 HWY_INLINE V hard_swish(V x) {
   return hn::Mul(x, clip(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), hn::Zero(d), splat(1)));
 }
@@ -184,6 +200,53 @@ void swish(const StepCall& call) {
           [alpha = call.settings.alpha](V x) HWY_ATTR { return hn::Mul(x, sigmoid(d, hn::Mul(x, splat(alpha)))); });
 }
 
+// sin(x) or cos(x) for |x| < 2^26, as a sine within a quarter turn of zero.
+template <bool is_cosine, class Wide>
+HWY_INLINE hn::Vec<Wide> wave(Wide wide, hn::Vec<Wide> x) {
+  const auto set = [wide](double value) HWY_ATTR { return hn::Set(wide, value); };
+  // Adding this rounds to an integer, whose parity is then the lowest bit.
+  const auto rounder = set(0x1.8p52);
+  const auto phase = set(is_cosine ? 0.5 : 0);
+  const auto rounded = hn::Add(hn::MulAdd(x, set(std::numbers::inv_pi), phase), rounder);
+  const auto half_turns = hn::Sub(hn::Sub(rounded, rounder), phase);
+  // The first part of pi has so few bits that its product with the half turns is exact.
+  const auto r = hn::NegMulAdd(half_turns, set(3.178650954705639e-08), hn::NegMulAdd(half_turns, set(0x1.921fb5p1), x));
+  const auto r_squared = hn::Mul(r, r);
+  auto series = set(1.0 / 6227020800);
+  for (const double term : {-1.0 / 39916800, 1.0 / 362880, -1.0 / 5040, 1.0 / 120, -1.0 / 6, 1.0}) {
+    series = hn::MulAdd(series, r_squared, set(term));
+  }
+  const auto sign = hn::ShiftLeft<63>(hn::BitCast(hn::RebindToUnsigned<Wide>(), rounded));
+  return hn::Xor(hn::Mul(r, series), hn::BitCast(wide, sign));
+}
+
+// Computes in doubles, and is within 1 ulp.
+template <bool is_cosine>
+void sinusoid(const StepCall& call) {
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> narrow;
+  constexpr int64_t width = hn::MaxLanes(wide);
+  const auto* x = static_cast<const float*>(call.operands[0]);
+  auto* y = static_cast<float*>(call.result);
+  const int64_t distinct = call.is_scalar(0) ? 1 : call.count;
+  for (int64_t first = 0; first < distinct; first += width) {
+    const int64_t count = std::min(width, distinct - first);
+    const auto angles = hn::PromoteTo(wide, load_partial(narrow, x + first, count));
+    if (hn::AllTrue(wide, hn::Lt(hn::Abs(angles), hn::Set(wide, 0x1p26)))) {
+      const auto values = hn::DemoteTo(narrow, wave<is_cosine>(wide, angles));
+      count == width ? hn::StoreU(values, narrow, y + first) : store_partial(values, narrow, y + first, count);
+      continue;
+    }
+    for (int64_t index = first; index < first + count; ++index) {
+      const double angle = x[index];
+      const hn::CappedTag<double, 1> one;
+      const double near = hn::GetLane(wave<is_cosine>(one, hn::Set(one, angle)));
+      y[index] = static_cast<float>(std::abs(angle) < 0x1p26 ? near : is_cosine ? std::cos(angle) : std::sin(angle));
+    }
+  }
+  std::fill(y + distinct, y + call.count, y[0]);
+}
+
 constexpr StepEntry steps[] = {
     {"Add", binary<add>},
     {"Sub", binary<subtract>},
@@ -202,12 +265,19 @@ constexpr StepEntry steps[] = {
     {"Less", binary<less>, DType::float32, DType::boolean},
     {"LessOrEqual", binary<less_or_equal>, DType::float32, DType::boolean},
     {"IsNaN", unary<is_nan>, DType::float32, DType::boolean},
+    {"And", binary<both, uint8_t>, DType::boolean},
+    {"Or", binary<either, uint8_t>, DType::boolean},
+    {"Xor", binary<differ, uint8_t>, DType::boolean},
+    {"Not", unary<invert, uint8_t>, DType::boolean},
     {"Neg", unary<negate>},
     {"Abs", unary<magnitude>},
     {"Reciprocal", unary<reciprocal>},
     {"Sqrt", unary<square_root>},
     {"Floor", unary<round_down>},
     {"Ceil", unary<round_up>},
+    {"Round", unary<round_to_even>},
+    {"Sin", sinusoid<false>},
+    {"Cos", sinusoid<true>},
     {"Exp", unary<tagged<exp>>},
     {"Log", unary<tagged<log>>},
     {"Erf", unary<tagged<erf>>},
@@ -226,6 +296,7 @@ constexpr StepEntry steps[] = {
     {"Cast", unary<from_words, int32_t>, DType::int32, DType::float32},
     {"Cast", unary<from_bytes, uint8_t>, DType::uint8, DType::float32},
     {"Cast", unary<one_where, uint8_t>, DType::boolean, DType::float32},
+    {"Cast", unary<is_nonzero>, DType::float32, DType::boolean},
     {"Cast", unary<from_halves, uint16_t>, DType::float16, DType::float32},
     {"Cast", unary<to_halves>, DType::float32, DType::float16},
 };

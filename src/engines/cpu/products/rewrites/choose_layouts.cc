@@ -7,6 +7,7 @@
 #include "engines/cpu/optimizer.h"
 #include "engines/cpu/products/formats.h"
 #include "engines/cpu/products/rewrites/use_winograd.h"
+#include "ops/tensor/stored_transpose.h"
 #include "treadle/extend/builder.h"
 
 namespace treadle::cpu {
@@ -25,8 +26,9 @@ Value* channels_last_source(const Value* value) {
   return reformat != nullptr && is_channels_last(*reformat->input(0)) ? reformat->input(0) : nullptr;
 }
 
-// Gives a node these inputs and this format for its outputs, if it has a kernel then.
-bool try_operands(Node& node, const Values& inputs, const StorageFormat& output_format) {
+// Gives a node these inputs and this format for its outputs, if it is acceptable then.
+bool try_operands(Node& node, const Values& inputs, const StorageFormat& output_format,
+                  bool (*is_acceptable)(const Node&) = has_kernel_for) {
   const auto set_operands = [&](const Values& values, const StorageFormat& format) {
     for (size_t index = 0; index < values.size(); ++index) node.set_input(index, values[index]);
     for (Value* output : node.outputs()) output->format = format;
@@ -34,9 +36,16 @@ bool try_operands(Node& node, const Values& inputs, const StorageFormat& output_
   const Values old_inputs = node.inputs();
   const StorageFormat old_format = node.output()->format;
   set_operands(inputs, output_format);
-  if (has_kernel_for(node)) return true;
+  if (is_acceptable(node)) return true;
   set_operands(old_inputs, old_format);
   return false;
+}
+
+// Such a view has its source's bytes in the channels-last format too.
+bool regroups_only_spatial_axes(const Node& view) {
+  const Type& from = view.input(0)->type;
+  const Type& to = view.output()->type;
+  return from.dim(0) == to.dim(0) && from.dim(1) == to.dim(1);
 }
 
 class LayoutChooser {
@@ -48,7 +57,9 @@ class LayoutChooser {
       choose_for_convolution(node);
     } else if (node.op() == "MaxPool" || node.op() == "AveragePool") {
       try_channels_last(node, {image(node.input(0), node)});
-    } else if (std::ranges::any_of(node.inputs(), channels_last_source) && !node.definition().is_view) {
+    } else if (node.definition().is_view) {
+      follow_view(node);
+    } else if (!spare_transposition(node) && std::ranges::any_of(node.inputs(), channels_last_source)) {
       follow_inputs(node);
     }
   }
@@ -68,6 +79,20 @@ class LayoutChooser {
       if (index < inputs.size()) inputs[index] = image(inputs[index], node);
     }
     if (!try_channels_last(node, with_packed_weights(node, inputs))) try_channels_last(node, inputs);
+  }
+
+  static void follow_view(Node& view) {
+    Values inputs = view.inputs();
+    inputs[0] = channels_last_source(inputs[0]);
+    if (inputs[0] != nullptr) try_channels_last(view, inputs, regroups_only_spatial_axes);
+  }
+
+  // A Transpose between channels first and channels last moves nothing if the formats differ as its axes do.
+  static bool spare_transposition(Node& node) {
+    if (node.op() != "Transpose") return false;
+    Value* source = channels_last_source(node.input(0));
+    const Values inputs = {source != nullptr ? source : node.input(0)};
+    return try_operands(node, inputs, {}, moves_no_element) || try_channels_last(node, inputs, moves_no_element);
   }
 
   void follow_inputs(Node& node) {
@@ -92,9 +117,11 @@ class LayoutChooser {
     try_operands(node, as_they_are, {});
   }
 
-  static bool try_channels_last(Node& node, const Values& inputs) {
+  static bool try_channels_last(Node& node, const Values& inputs, bool (*is_acceptable)(const Node&) = has_kernel_for) {
     const int64_t rank = node.output()->type.rank();
-    if (rank < 3 || !try_operands(node, inputs, StorageFormat::channels_last(rank))) return false;
+    // What shape arithmetic computes is always plain.
+    if (rank < 3 || node.output()->type.elements) return false;
+    if (!try_operands(node, inputs, StorageFormat::channels_last(rank), is_acceptable)) return false;
     for (Value* output : node.outputs()) {
       Value* plain = Builder(node).add("Reformat", {output});
       node.graph().replace_uses(output, plain);
@@ -121,6 +148,7 @@ class LayoutChooser {
 
 // Lets a neighbour that moves the data anyway do the work of a Reformat.
 void absorb_reformat(Node& reformat) {
+  if (moves_no_element(reformat)) return;
   Value* from = reformat.input(0);
   Value* to = reformat.output();
   Node* producer = from->producer();
