@@ -78,8 +78,12 @@ void narrow(const Wide* wide, DType to, std::byte* target, int64_t count, bool s
     for (int64_t index = 0; index < count; ++index) target[index] = wide[index] != 0 ? std::byte{1} : std::byte{0};
   } else if (dtypes::narrow_integers.contains(to)) {
     const int64_t mask = (1 << narrow_integer_bits(to)) - 1;
+    const int64_t lowest = to == DType::int4 || to == DType::int2 ? ~(mask >> 1) : 0;
     for (int64_t index = 0; index < count; ++index) {
-      target[index] = static_cast<std::byte>(convert_number<int64_t>(wide[index]) & mask);
+      const auto number = convert_number<int64_t>(wide[index]);
+      // An integer wraps around. ONNX leaves a float out of range open, and `ml_dtypes` makes it 0.
+      const bool is_lost = std::is_floating_point_v<Wide> && (number < lowest || number > lowest + mask);
+      target[index] = static_cast<std::byte>(is_lost ? 0 : number & mask);
     }
   } else if constexpr (std::is_floating_point_v<Wide>) {
     encode_small_floats(wide, to, target, count, saturate);

@@ -35,14 +35,12 @@ size_t copied_bytes(const NodeMessage& node, std::string_view prefix) {
 }
 
 // Old files list a subgraph's initialisers among its inputs, but its node gives them no values.
-std::vector<std::string_view> parameters_of(const GraphMessage& graph) {
+std::vector<ValueMessage> parameters_of(const GraphMessage& graph) {
   std::unordered_set<std::string_view> initialized;
   for (const InitializerMessage& initializer : graph.initializers) initialized.insert(initializer.name);
-  std::vector<std::string_view> names;
-  for (const ValueMessage& input : graph.inputs) {
-    if (!initialized.contains(input.name)) names.push_back(input.name);
-  }
-  return names;
+  std::vector<ValueMessage> parameters = graph.inputs;
+  std::erase_if(parameters, [&](const ValueMessage& input) { return initialized.contains(input.name); });
+  return parameters;
 }
 
 // A body that can only fail has no inferred types, so its declared ones stand in.
@@ -167,7 +165,12 @@ Values GraphImporter::inline_call(const NodeMessage& node, const FunctionMessage
 }
 
 SourceGraph GraphImporter::source_graph(const GraphMessage& graph, const Scope& outer, const NodeMessage& owner) {
-  const std::vector<std::string_view> names = parameters_of(graph);
+  std::vector<std::string_view> names;
+  std::vector<ValueInfo> inputs;
+  for (const ValueMessage& input : parameters_of(graph)) {
+    names.push_back(input.name);
+    inputs.push_back(read_declared_type(input.name, input.type));
+  }
   std::vector<ValueInfo> declared;
   for (const ValueMessage& output : graph.outputs) declared.push_back(read_declared_type(output.name, output.type));
   const auto body = [this, &graph, &outer, &owner, names, declared](Builder& builder, const Values& parameters) {
@@ -183,7 +186,7 @@ SourceGraph GraphImporter::source_graph(const GraphMessage& graph, const Scope& 
     }
     return outputs;
   };
-  return {declared, body};
+  return {inputs, declared, body};
 }
 
 }  // namespace treadle::onnx

@@ -31,6 +31,13 @@ bool is_unused(const Node& node) {
                                             [](const Value* value) { return value->is_used(); });
 }
 
+// A constant such as [[0.5]] can raise the rank of a result, which a replacement that takes it for a number would not.
+bool may_raise_rank(const Node* node) {
+  return node->definition().is_elementwise && !node->output()->type.has_rank &&
+         std::ranges::any_of(node->inputs(),
+                             [](const Value* input) { return scalar_of(input) && input->type.rank() > 0; });
+}
+
 // Builds the replacement and puts it in place, or leaves the graph as it was.
 bool try_replacement(const Rewrite& rewrite, const Match& match, const Matcher& matcher,
                      std::list<Node>::iterator root) {
@@ -38,6 +45,7 @@ bool try_replacement(const Rewrite& rewrite, const Match& match, const Matcher& 
   Graph& graph = root->graph();
   const size_t size_before = graph.nodes().size();
   const std::vector<Node*> replaced = matcher.replaced_nodes();
+  if (std::ranges::any_of(replaced, may_raise_rank)) return false;
   Builder builder(*root);
   builder.origins = merged_origins(replaced);
   Value* old = root->output();

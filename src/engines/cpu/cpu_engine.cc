@@ -78,8 +78,8 @@ class CpuEngine : public Engine {
   std::shared_ptr<const Kernel> build(const Node& node) const override {
     Verdict verdict;
     const KernelEntry* entry = find_kernel(node, verdict);
-    if (entry == nullptr) fail<ModelError>("{}", verdict.reason);
-    return entry->build != nullptr ? entry->build(node, set_) : nullptr;
+    // A float16 node that no rewrite has widened has no entry, and goes to the next engine.
+    return entry != nullptr && entry->build != nullptr ? entry->build(node, set_) : nullptr;
   }
 
   InstructionSet set_ = InstructionSet::baseline;

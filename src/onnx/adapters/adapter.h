@@ -19,6 +19,7 @@ namespace treadle::onnx {
 // An attribute that is a graph.
 struct SourceGraph {
   // As declared; an element type may be undefined.
+  std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   // Adds the graph's nodes to any builder, and checks that it is given a value for each input.
   Builder::Body body;

@@ -31,6 +31,21 @@ Values adapt_if(SourceNode& node) {
       .outputs();
 }
 
+// The carried values that a body takes as optionals and returns plain. In the IR a value has one kind in all
+// iterations.
+std::vector<size_t> filled_optionals(const SourceGraph& body, size_t carried) {
+  std::vector<size_t> filled;
+  for (size_t index = 0; index < carried && 2 + index < body.inputs.size(); ++index) {
+    const ValueKind taken = body.inputs[2 + index].kind;
+    const ValueInfo& returned = body.outputs[1 + index];
+    if ((taken == ValueKind::optional_sequence && returned.kind == ValueKind::sequence) ||
+        (taken == ValueKind::optional && returned.kind == ValueKind::tensor && returned.dtype != DType::undefined)) {
+      filled.push_back(index);
+    }
+  }
+  return filled;
+}
+
 Values adapt_loop(SourceNode& node) {
   const SourceGraph graph = node.take_graph("body");
   node.inputs.resize(std::max<size_t>(node.inputs.size(), 2));
@@ -38,7 +53,15 @@ Values adapt_loop(SourceNode& node) {
     fail<ModelError>("its body has {} outputs, too few for the condition and {} carried values", graph.outputs.size(),
                      node.inputs.size() - 2);
   }
-  return add_with_body(node.builder, "Loop", node.inputs, graph.body, {}, graph.outputs.size() - 1);
+  const std::vector<size_t> filled = filled_optionals(graph, node.inputs.size() - 2);
+  const auto body = [&](Builder& builder, const Values& parameters) {
+    Values results = graph.body(builder, parameters);
+    for (const size_t index : filled) results[1 + index] = builder.add("Optional", {results[1 + index]});
+    return results;
+  };
+  Values outputs = add_with_body(node.builder, "Loop", node.inputs, body, {}, graph.outputs.size() - 1);
+  for (const size_t index : filled) outputs[index] = node.builder.add("OptionalGetElement", {outputs[index]});
+  return outputs;
 }
 
 Values adapt_scan(SourceNode& node) {

@@ -52,6 +52,16 @@ void count_ngrams(const Attributes& attributes, const Vocabulary& vocabulary, st
   }
 }
 
+// The attribute lists them in the order of the pool.
+Reals column_weights(const Attributes& attributes, int64_t width) {
+  Reals weights(width, 1);
+  if (attributes.text("mode") == "TF") return weights;
+  const Reals& listed = attributes.reals("weights");
+  for (size_t ngram = 0; ngram < listed.size(); ++ngram)
+    weights[attributes.integers("ngram_indexes")[ngram]] = listed[ngram];
+  return weights;
+}
+
 void vectorize_tokens(Launch& launch) {
   const Attributes& attributes = launch.attributes();
   const TensorView x = launch.input(0);
@@ -60,16 +70,15 @@ void vectorize_tokens(Launch& launch) {
   const Integers tokens = find_positions(x, x);
   const int64_t length = x.rank() > 0 ? x.dim(-1) : 1;
   const int64_t width = y.dim(-1);
-  const Reals& weights = attributes.reals("weights");
+  const Reals weights = column_weights(attributes, width);
   const bool is_presence = attributes.text("mode") == "IDF";
-  const bool is_weighted = attributes.text("mode") != "TF" && !weights.empty();
   for (int64_t row = 0; row < y.size() / width; ++row) {
     float* counts = y.as<float>() + row * width;
     std::fill_n(counts, width, 0.0F);
     count_ngrams(attributes, vocabulary, std::span(tokens).subspan(row * length, length), counts);
     for (int64_t column = 0; column < width; ++column) {
       if (is_presence) counts[column] = std::min(counts[column], 1.0F);
-      if (is_weighted) counts[column] *= weights[column];
+      counts[column] *= weights[column];
     }
   }
 }
@@ -102,8 +111,8 @@ void infer_token_vectors(Inference& op) {
              "ngram_indexes must give a column for each n-gram of the pool");
   const Dim width = Dim(std::ranges::max(columns)) + 1;
   const Reals& weights = attributes.reals("weights");
-  op.require(weights.empty() || std::ssize(weights) >= width.value(), "has {} weights for {} columns", weights.size(),
-             width);
+  op.require(weights.empty() || weights.size() == columns.size(), "has {} weights for {} n-grams", weights.size(),
+             columns.size());
   const Type& x = op.input(0);
   op.require(x.rank() <= 2, "needs a list of tokens or a batch of lists, not the shape {}", x.shape);
   op.set_output(0, x.rank() == 2 ? Dims{x.dim(0), width} : Dims{width});

@@ -1,6 +1,7 @@
 // Softmax, LogSoftmax and Hardmax: each maps every line along one axis to a line of the same length.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ops/definition.h"
 #include "ops/transformer/families.h"
@@ -28,10 +29,12 @@ void map_lines(Launch& launch, LineFunction function) {
 }
 
 void log_softmax_of_line(std::span<double> line) {
-  const double largest = *std::max_element(line.begin(), line.end());
-  double sum = 0;
-  for (const double value : line) sum += std::exp(value - largest);
-  const double log_sum = std::log(sum);
+  const double* winner = &*std::max_element(line.begin(), line.end());
+  const double largest = *winner;
+  // The winner's own term is 1, beside which a small sum of the others would be rounded away.
+  double others = std::isfinite(largest) ? 0 : std::numeric_limits<double>::quiet_NaN();
+  for (const double& value : line) others += &value == winner ? 0 : std::exp(value - largest);
+  const double log_sum = std::log1p(others);
   for (double& value : line) value = value - largest - log_sum;
 }
 

@@ -121,7 +121,7 @@ def test_probit_inverts_the_normal_distribution():
 @pytest.mark.parametrize(
     ("op", "x", "attributes", "message"),
     [
-        ("Scaler", X, {"scale": reals(3)}, "scale has 3 values"),
+        ("Scaler", X, {"scale": reals(3)}, r"cannot broadcast \[7, 4\] with \[3\]"),
         ("LinearRegressor", X, {"coefficients": reals(5)}, "coefficients for 5 features, but its input has 4"),
         ("LinearClassifier", X, LINEAR, "no class labels"),
         ("LinearClassifier", X, LINEAR | NAMED | {"post_transform": "TANH"}, "post_transform must be"),

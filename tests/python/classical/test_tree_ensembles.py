@@ -97,7 +97,9 @@ def test_sets_of_members_match_the_reference(dtype):
     random = np.random.default_rng(0)
     count = 40
     modes = random.choice([0, 1, 2, 3, 4, 6, 6], count).astype(np.uint8)
-    sets = [[*random.choice(LEVELS, random.integers(1, 6)), np.nan] for mode in modes if mode == 6]
+    # The reference takes a zero for the end of a set.
+    members = [level for level in LEVELS if level != 0]
+    sets = [[*random.choice(members, random.integers(1, 6)), np.nan] for mode in modes if mode == 6]
     lists = {
         "nodes_modes": modes,
         "nodes_splits": random.choice(LEVELS, count).astype(dtype),

@@ -61,8 +61,8 @@ RUNS = {
 }
 
 
-def marks_for(name):
-    reason = reason_to_fail(name)
+def marks_for(name, way):
+    reason = reason_to_fail(name, way)
     return [pytest.mark.xfail(reason=reason, run=False)] if reason else []
 
 
@@ -73,10 +73,11 @@ def pytest_generate_tests(metafunc):
     with tempfile.TemporaryDirectory() as fallback:
         cases = node_cases(cache.mkdir("onnx_node_cases") if cache else Path(fallback))
     parameters = [
-        pytest.param(case, run, id=f"{case.name.removeprefix('test_')}-{way}", marks=marks_for(case.name))
+        pytest.param(case, run, id=f"{case.name.removeprefix('test_')}-{way}", marks=marks_for(case.name, way))
         for case in cases
         for way, run in RUNS.items()
-        if (way == "optimized" or not reason_to_fail(case.name)) and (way != "constants" or len(case.inputs) > 1)
+        if (way == "optimized" or not reason_to_fail(case.name, "optimized"))
+        and (way != "constants" or len(case.inputs) > 1)
     ]
     metafunc.parametrize(("case", "run"), parameters)
 
@@ -90,17 +91,20 @@ def test_node(case, run):
 
 
 def for_each_of(folders):
-    parameters = [pytest.param(folder, id=folder.name, marks=marks_for(folder.name)) for folder in folders]
-    return pytest.mark.parametrize("folder", parameters)
+    parameters = [
+        pytest.param(folder, RUNS[way], id=f"{folder.name}-{way}", marks=marks_for(folder.name, way))
+        for folder in folders
+        for way in ("optimized", "unoptimized", "reloaded", "symbolic")
+    ]
+    return pytest.mark.parametrize(("folder", "run"), parameters)
 
 
-@pytest.mark.parametrize("way", ["optimized", "unoptimized", "reloaded", "symbolic"])
-class TestStoredModels:
-    @for_each_of(simple_case_folders())
-    def test_simple(self, folder, way):
-        check(read_stored_case(folder), RUNS[way])
+@for_each_of(simple_case_folders())
+def test_simple_model(folder, run):
+    check(read_stored_case(folder), run)
 
-    @pytest.mark.skipif(not OLDER_DATA.is_dir(), reason=f"there is no folder {OLDER_DATA}")
-    @for_each_of(converted_case_folders())
-    def test_converted_from_pytorch(self, folder, way):
-        check(read_stored_case(folder), RUNS[way])
+
+@pytest.mark.skipif(not OLDER_DATA.is_dir(), reason=f"there is no folder {OLDER_DATA}")
+@for_each_of(converted_case_folders())
+def test_model_converted_from_pytorch(folder, run):
+    check(read_stored_case(folder), run)

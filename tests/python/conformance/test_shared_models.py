@@ -16,7 +16,11 @@ def magika(random, size):
 
 
 def text_detector(random, size):
-    return {"image": normal(random, 1 + size % 2, 3, 32 * size, 64)}
+    """Dark strokes in a line, since on noise the model answers 0 everywhere."""
+    page = np.ones((1 + size % 2, 3, 32 * size, 96), np.float32)
+    page[..., 10:22, 8:88] = random.choice([-1, 1], (6, 40)).repeat(2, 0).repeat(2, 1)
+    page[..., 8:88:8] = page[..., 9:88:8] = 1
+    return {"image": page}
 
 
 def mnist(random, size):

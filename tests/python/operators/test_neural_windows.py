@@ -98,7 +98,7 @@ def test_convolution_keeps_the_rank_of_its_weights(array):
         ("MatMul", [(2, 7, 4), (5, 4)], {}, "cannot multiply [2, 7, 4] by [5, 4]: inner dimensions 4 and 5 differ"),
         ("Conv", [(1, 3, 8), (2, 4, 3)], {}, "has 3 channels"),
         ("Conv", [(1, 3, 2), (2, 3, 7)], {}, "a window of 7 does not fit into 2 elements"),
-        ("Conv", [(1, 3, 8), (2, 3, 3), (3,)], {}, "B has the shape [3], but needs [2]"),
+        ("Conv", [(1, 3, 8), (2, 3, 3), (3,)], {}, "has the shape [3], but needs [2]"),
         ("Conv", [(1, 3, 8), (2, 3, 3)], {"strides": [0]}, "strides [0] must lie between 1"),
         ("Conv", [(1, 3, 8), (2, 3, 3)], {"auto_pad": "SAME"}, 'auto_pad is "SAME"'),
         ("MaxPool", [(1, 3, 8)], {"kernel_shape": [2, 2]}, "the input has 1 spatial axes, but the kernel has 2"),

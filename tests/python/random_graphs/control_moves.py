@@ -2,6 +2,7 @@
 
 import numpy as np
 from drawing import Scope, require
+from image_moves import IMAGE_MOVES
 from pattern_moves import PATTERN_MOVES
 from plain_moves import ANY_RANK, PLAIN_MOVES, compare, size_formula, size_list
 
@@ -10,7 +11,7 @@ DEEPEST_NESTING = 2
 
 def fill(body):
     nested = CONTROL_MOVES * 2 if body.depth < DEEPEST_NESTING else []
-    body.grow(PLAIN_MOVES + nested + body.random.sample(PATTERN_MOVES, 2), body.random.randint(1, 4))
+    body.grow(PLAIN_MOVES + nested + body.random.sample(PATTERN_MOVES + IMAGE_MOVES, 3), body.random.randint(1, 4))
 
 
 def condition_of(g):
@@ -71,14 +72,14 @@ def loop(g):
     stacked = [body.pick(None) for _ in range(g.one_of(0, 0, 1))]
     stops_early = trips is None or g.chance(0.3)
     goes_on = body("Less", iteration, g.one_of(0, 1, 2)) if stops_early else running
-    graph = body.subgraph([iteration, running, *carried], [goes_on, *results, *stacked])
+    graph = body.subgraph([iteration, running, *carried], [goes_on, *results, *stacked], ranked=[iteration, running])
     starts = (condition_of(g) if g.chance(0.4) else True) if stops_early else None
     count = len(results) + len(stacked)
     outputs = g("Loop", trips, starts, *initial, outputs=count, body=graph)
     if stacked and outputs[-1].is_ever_empty:
         # Nothing says what shape an empty stack has.
-        g("Size", outputs[-1])
         g.own.remove(outputs[-1])
+        g("Size", outputs[-1])
 
 
 def scan(g):
@@ -98,7 +99,7 @@ def scan(g):
         initial,
         sequence,
         outputs=2,
-        body=body.subgraph([state, item], [result, stacked]),
+        body=body.subgraph([state, item], [result, stacked], ranked=[state, item, result, stacked]),
         num_scan_inputs=1,
         scan_input_axes=[axis],
         scan_input_directions=[g.one_of(0, 0, 1)],

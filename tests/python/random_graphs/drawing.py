@@ -1,4 +1,4 @@
-"""Grows a random ONNX graph. ONNX Runtime runs each node as it is added, on every feed, and what it refuses is left out.
+"""Grows a random ONNX graph. ONNX Runtime runs each new node on every feed, and what it refuses is left out.
 
 So a move may be careless about shapes, and every value knows what it should hold.
 """
@@ -12,8 +12,9 @@ from onnx import helper, numpy_helper
 
 from support import make_model, value_info
 
-LARGEST_SIZE = 40_000
+LARGEST_SIZE = 100_000
 LARGEST_MAGNITUDE = 300
+LARGEST_DIMENSIONS = {"n": 5, "m": 70}
 
 
 class Rejected(Exception):
@@ -42,8 +43,8 @@ class Value:
     def is_ever_empty(self):
         return any(array.size == 0 for array in self.samples.values())
 
-    def info(self):
-        return value_info(self.name, (self.dtype, None))
+    def info(self, *, with_rank=False):
+        return value_info(self.name, (self.dtype, [None] * self.rank if with_rank and self.rank is not None else None))
 
 
 def _the_same(items):
@@ -63,7 +64,10 @@ class Drawing:
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         draw = self.random.randint
-        self.sizes = [{"n": draw(2, 5), "m": draw(2, 9)}, {"n": draw(1, 4), "m": draw(1, 19)}]
+        self.sizes = [
+            {"n": draw(2, 5), "m": draw(2, 9)},
+            {"n": draw(1, 4), "m": draw(1, self.random.choice([19, 19, 70]))},
+        ]
         self.sizes.append(self.random.choice([{"n": 1, "m": 1}, {"n": 1, "m": 3}, {"n": 2, "m": 1}]))
         if self.random.random() < 0.4:
             self.sizes.append(self.random.choice([{"n": 0, "m": 2}, {"n": 2, "m": 0}]))
@@ -146,25 +150,30 @@ class Scope:
         self.drawing.constants[name] = array
         return Value(name, dict.fromkeys(self.feeds, array))
 
-    def weights(self, *shape, scale=0.5):
+    def weights(self, *shape, scale=0.5, may_be_fed=False):
         require(None not in shape)
+        if may_be_fed and self.chance(0.1):
+            return self("Mul", self.input(list(shape)), scale)
         return self.constant(self.drawing.array(shape, np.float32) * np.float32(scale), np.float32)
 
-    def __call__(self, op, *operands, outputs=1, **attributes):
-        """Adds a node. An operand that is no `Value` becomes a constant."""
+    def __call__(self, op, *operands, outputs=1, is_large=False, **attributes):
+        """Adds a node. An operand that is no `Value` becomes a constant.
+
+        Large numbers would make later errors large, so a result that `is_large` is kept from other moves.
+        """
         operands = [item if item is None or isinstance(item, Value) else self.constant(item) for item in operands]
         names = [self.drawing.name("v") for _ in range(outputs)]
         node = helper.make_node(
             op, [item.name if item else "" for item in operands], names, name=names[0], **attributes
         )
-        results = self._evaluate(node, operands)
+        results = self._evaluate(node, operands, is_large)
         for operand in filter(None, operands):
             operand.is_used = True
         self.nodes.append(node)
-        self.own += results
+        self.own += [] if is_large else results
         return results[0] if outputs == 1 else results
 
-    def _evaluate(self, node, operands):
+    def _evaluate(self, node, operands, is_large):
         known = {value.name: value for value in [*self.drawing.inputs, *self.visible(), *filter(None, operands)]}
         names = sorted(_free_names(node))
         constants = {name: self.drawing.constants[name] for name in names if name in self.drawing.constants}
@@ -182,7 +191,8 @@ class Scope:
             raise Rejected from error
         for feed, arrays in zip(self.feeds, runs, strict=True):
             for result, array in zip(results, arrays, strict=True):
-                require(array.size <= LARGEST_SIZE and array.ndim <= 6 and (np.abs(array) <= LARGEST_MAGNITUDE).all())
+                require(array.size <= LARGEST_SIZE and array.ndim <= 6)
+                require((np.abs(array) <= LARGEST_MAGNITUDE).all() or is_large)
                 result.samples[feed] = array
         return results
 
@@ -196,13 +206,18 @@ class Scope:
             if count == 0:
                 return
 
-    def subgraph(self, parameters, results):
-        """Results that are not this graph's own, or that repeat, pass through an Identity."""
+    def subgraph(self, parameters, results, *, ranked=()):
+        """Results that are not this graph's own, or that repeat, pass through an Identity.
+
+        The values in `ranked` declare their rank, without which ONNX Runtime refuses some bodies.
+        """
         outputs = []
         for result in results:
             is_fresh = any(result.name in node.output for node in self.nodes) and result not in outputs
             outputs.append(result if is_fresh else self("Identity", result))
-        return helper.make_graph(self.nodes, "body", [p.info() for p in parameters], [r.info() for r in outputs])
+        taken = [parameter.info(with_rank=parameter in ranked) for parameter in parameters]
+        returned = [output.info(with_rank=result in ranked) for output, result in zip(outputs, results, strict=True)]
+        return helper.make_graph(self.nodes, "body", taken, returned)
 
 
 def _free_names(node):

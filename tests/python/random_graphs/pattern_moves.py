@@ -4,11 +4,8 @@ import math
 
 import numpy as np
 from drawing import require
-from plain_moves import activation, partner, size_list
-
-
-def either_way(g, op, a, b):
-    return g(op, *g.one_of((a, b), (b, a)))
+from onnx import TensorProto
+from plain_moves import activation, either_way, partner, some_axes
 
 
 def near(g, number):
@@ -66,43 +63,20 @@ def normalization(g):
         y = either_way(g, op, y, per_column(g, x))
 
 
-def attention(g):
-    heads, width = g.one_of(1, 2, 3), g.one_of(2, 8, 16)
-    queries = g.input(["n", "m", heads * width])
-    memory = queries if g.chance(0.6) else g.input([g.usually("n", 1), g.one_of("m", 5), heads * width])
-    require(not queries.is_ever_empty)
-    has_heads = g.chance(0.8)
-
-    def project(x, perm):
-        if g.chance(0.7):
-            x = g("Add", g("MatMul", x, g.weights(heads * width, heads * width, scale=0.2)), g.weights(heads * width))
-        if not has_heads:
-            return g("Transpose", x, perm=[0, 2, 1]) if perm[-1] == 1 else x
-        sizes = g("Concat", size_list(g, x, 0), size_list(g, x, 1), [heads, width], axis=0)
-        x = g("Transpose", g("Reshape", x, g.one_of(sizes, [0, 0, heads, width], [0, 0, -1, width])), perm=perm)
-        return g("Mul", x, 0.7) if g.chance(0.2) else x
-
-    scores = g("MatMul", project(queries, [0, 2, 1, 3]), project(memory, [0, 2, 3, 1]))
-    if g.chance(0.8):
-        scores = g(g.one_of("Mul", "Div"), scores, g.usually(1.5, -2.0, [[2.0]]))
-    keys = "m" if memory.size(1) is None else memory.size(1)
-    mask_shape = g.one_of(["m", keys], [keys], ["m", 1], ["n", *[1] * (scores.rank - 2), keys], [heads, "m", keys])
-    masking = g.random.randrange(4)
-    if masking == 1:
-        scores = either_way(g, "Add", scores, g.input(mask_shape))
-    elif masking > 1:
-        shown, hidden = g.one_of((scores, -200.0), (-200.0, scores), (scores, 0.5))
-        scores = g("Where", g.input(mask_shape, np.bool_), shown, hidden)
-    y = g("MatMul", g("Softmax", scores, axis=g.usually(-1, -2, 1)), project(memory, [0, 2, 1, 3]))
-    if has_heads and g.chance(0.8):
-        g("Reshape", g("Transpose", y, perm=g.usually([0, 2, 1, 3], [2, 0, 1, 3], [0, 2, 3, 1])), [0, 0, -1])
+def hard_swish(g, x):
+    ramp = g("Clip", either_way(g, "Add", x, near(g, 3.0)), 0.0, g.usually(6.0, 5.0))
+    return g.one_of(
+        lambda: either_way(g, "Mul", x, g("HardSigmoid", x, alpha=g.one_of(0.2, 1 / 6))),
+        lambda: g("Div", either_way(g, "Mul", x, ramp), near(g, 6.0)),
+        lambda: either_way(g, "Mul", x, g("Mul", ramp, near(g, 1 / 6))),
+    )()
 
 
 def epilogue(g, y, bias):
     """What follows a product: a bias, an activation and a residual, in any order."""
     for step in g.random.choices(["bias", "scale", "activation", "activation", "residual"], k=g.random.randrange(4)):
         if step == "activation":
-            y = activation(g, y)
+            y = activation(g, y) if g.chance(0.8) else hard_swish(g, y)
         elif step == "residual":
             y = either_way(g, g.usually("Add", "Sub"), y, partner(g, y))
         else:
@@ -113,7 +87,7 @@ def epilogue(g, y, bias):
 def linear(g):
     x = rows(g)
     for _ in range(g.one_of(1, 1, 2, 3)):
-        width = g.one_of(x.size(-1), 1, 5, 16, 33)
+        width = g.one_of(x.size(-1), 1, 5, 16, 33, 100)
         if x.rank == 2 and g.chance(0.4):
             turned = g.one_of(0, 1)
             weights = g.weights(*((width, x.size(-1)) if turned else (x.size(-1), width)), scale=0.3)
@@ -135,63 +109,48 @@ def product_of_values(g):
         epilogue(g, y, lambda: g.weights())
 
 
-def image(g):
-    if g.chance(0.5):
-        x = g.pick(ranks=(3, 4))
-    else:
-        x = g.input(["n", g.one_of(1, 3, 8, 16, 20, 32), *g.one_of(["m", 6], [7, "m"], [8, 8], ["m"])])
-    require(x.size(1) and not x.is_ever_empty)
-    return x
+def quantized_linear(g):
+    """It reads an input, since a computed value might round to the next byte."""
+    depth, width = g.one_of(4, 19, 64), g.one_of(1, 16, 37)
+    x = g.input([*g.one_of(["n"], ["n", "m"]), depth])
+    require(not x.is_ever_empty)
+    codes, scale, zero_point = g("DynamicQuantizeLinear", x, outputs=3, is_large=True)
+    for _ in range(g.one_of(1, 2)):
+        # With all eight bits, ONNX Runtime's sums saturate on AVX2.
+        dtype, columns = g.one_of(np.int8, np.uint8), g.one_of([], [width])
+        weights = (g.drawing.array([depth, width], np.int8) * 6 + 30).astype(dtype)
+        sums = g(
+            "MatMulInteger", codes, weights, zero_point, g.one_of(None, np.full(columns, 28, dtype)), is_large=True
+        )
+        scales = either_way(g, "Mul", scale, g.weights(*columns, scale=0.01))
+        y = either_way(g, "Mul", g("Cast", sums, to=TensorProto.FLOAT, is_large=True), scales)
+        epilogue(g, y, lambda y=y: per_column(g, y))
 
 
-def window(g, x):
-    spatial = x.rank - 2
-    size = g.one_of(1, 1, 2, 3, 3, 3)
-    pads = [g.usually(size // 2, 0, size - 1) for _ in range(2 * spatial)]
-    # ONNX Runtime rounds a window that overhangs the padded input up to one that fits.
-    for array in x.samples.values():
-        require(all(array.shape[2 + axis] + pads[axis] + pads[spatial + axis] >= size for axis in range(spatial)))
-    return {"kernel_shape": [size] * spatial, "pads": pads, "strides": [g.one_of(1, 1, 1, 2)] * spatial}
+def block_linear(g):
+    size, blocks, width = g.one_of(16, 32, 64), g.one_of(1, 2, 3), g.one_of(1, 16, 37)
+    depth = size * blocks - g.usually(0, 3)
+    numbers = g.drawing.numbers
+    codes = numbers.integers(0, 256, (width, blocks, size // 2), np.uint8)
+    zero_points = g.one_of(None, numbers.integers(0, 256, width * ((blocks + 1) // 2), np.uint8))
+    operands = g.input(["n", "m", depth]), codes, g.weights(width * blocks, scale=0.03), zero_points
+    y = g("MatMulNBits", *operands, domain="com.microsoft", K=depth, N=width, bits=4, block_size=size)
+    epilogue(g, y, lambda: per_column(g, y))
 
 
-def convolution(g, x=None):
-    x = x or image(g)
-    channels = x.size(1)
-    require(channels)
-    group = g.one_of(1, 1, 1, channels, 2 - channels % 2)
-    maps = group * g.one_of(1, 2) if group > 2 else g.one_of(channels, 4, 16, 18, 32)
-    attributes = window(g, x)
-    op = g.usually("Conv", "ConvTranspose")
-    shape = (maps, channels // group) if op == "Conv" else (channels, maps // group)
-    weights = g.weights(*shape, *attributes["kernel_shape"], scale=0.15)
-    y = g(op, x, weights, g.one_of(None, g.weights(maps)), group=group, **attributes)
-    if g.chance(0.4):
-        variance = g.constant(np.linspace(0.5, 2, maps, dtype=np.float32))
-        y = g("BatchNormalization", y, g.weights(maps), g.weights(maps), g.weights(maps), variance)
-    ones = [1] * (x.rank - 2)
-    y = epilogue(g, y, lambda: g.weights(*g.usually([maps, *ones], [y.size(-1) or 1], [], [1, 1, maps, *ones])))
-    if y.rank == x.rank and g.chance(0.5):
-        g.one_of(convolution, convolution, pool)(g, y)
+def one_hot_product(g):
+    indices = g("Unsqueeze", g.pick(g.one_of(np.int32, np.int64), range(4)), [-1])
+    classes = np.arange(4, dtype=indices.dtype)
+    chosen = either_way(g, "Equal", indices, g.usually(classes, classes + 1, classes[::-1], classes[None, None]))
+    g("MatMul", g("Cast", chosen, to=TensorProto.FLOAT), g.weights(4, 7))
 
 
-def pool(g, x=None):
-    x = x or image(g)
-    op = g.one_of("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "Resize")
-    if op == "Resize":
-        g(op, x, None, [1.0, 1.0] + [2.0] * (x.rank - 2), mode=g.one_of("nearest", "linear"))
-    else:
-        g(op, x) if op.startswith("Global") else g(op, x, **window(g, x))
+def sum_of_squares(g):
+    x = g.pick(ranks=range(1, 5))
+    require(not x.is_ever_empty)
+    squares = g("Mul", x, x) if g.chance(0.5) else g("Pow", x, g.usually(2.0, 3.0, [[[[2.0]]]]))
+    g("ReduceSum", squares, g.usually(some_axes(g, x), None), keepdims=g.one_of(0, 1))
 
 
-PATTERN_MOVES = [
-    gelu,
-    swish,
-    normalization,
-    attention,
-    linear,
-    linear,
-    product_of_values,
-    convolution,
-    convolution,
-    pool,
-]
+PATTERN_MOVES = [gelu, swish, normalization, normalization, linear, linear, product_of_values]
+PATTERN_MOVES += [quantized_linear, block_linear, one_hot_product, sum_of_squares]

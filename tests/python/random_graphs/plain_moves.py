@@ -28,6 +28,10 @@ def partner(g, x):
     return g.constant(g.drawing.array(shape, x.dtype)) if g.chance(0.6) else g.input(shape, x.dtype)
 
 
+def either_way(g, op, a, b):
+    return g(op, *g.one_of((a, b), (b, a)))
+
+
 def activation(g, x=None):
     x = x or g.pick(ranks=ANY_RANK)
     op = g.one_of(*["Relu"] * 4, "Sigmoid", "Tanh", "Gelu", "HardSwish", "HardSigmoid", "LeakyRelu", "Elu", "Clip")
@@ -49,7 +53,7 @@ def binary(g):
     if op in ("Div", "Mod"):
         g(op, x, g("Add", g("Abs", y), g.constant(1, x.dtype)))
     else:
-        g(op, *g.one_of((x, y), (y, x)))
+        either_way(g, op, x, y)
 
 
 def power(g):
@@ -213,6 +217,19 @@ def gather(g):
     g("Gather", x, g.one_of(0, -1, [0], [1, 0], [[0, -1], [-1, 0]], None) or g.pick(np.int64, range(3)), axis=axis)
 
 
+def indexing(g):
+    x = g.pick(g.one_of(np.float32, np.int64), range(1, 5))
+    require(not x.is_ever_empty)
+    axis, row = g.axis(x), g.one_of(0, -1)
+    places = g("Expand", row, g("Shape", g("Slice", x, [0], [1], [axis])))
+    g.one_of(
+        lambda: g("GatherElements", x, places, axis=axis),
+        lambda: g("ScatterElements", x, places, g("Neg", g("Slice", x, [0], [1], [axis])), axis=axis),
+        lambda: g("GatherND", x, [[row] * g.random.randint(1, x.rank)] * 2),
+        lambda: g("ScatterND", x, [[row]], g("Neg", g("Gather", x, [0])), reduction=g.one_of("none", "add", "max")),
+    )()
+
+
 def repeat(g):
     x = g.pick(None, range(4))
     if x.rank and g.chance(0.4):
@@ -260,5 +277,5 @@ def triangle(g):
 PLAIN_MOVES = [
     *[new_input, activation, unary, binary, binary, binary, power, compare, logic, where, cast, reduction, ranking],
     *[along_axis, transpose, size_formula, reshape, reshape, view, slice_axes, slice_axes, concat, split, gather],
-    *[repeat, pad, generate, data_dependent, triangle],
+    *[indexing, repeat, pad, generate, data_dependent, triangle],
 ]

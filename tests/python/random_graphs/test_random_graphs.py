@@ -3,23 +3,29 @@
 `TREADLE_SEEDS=1000..3000` tries other seeds.
 """
 
+import functools
 import os
 
 import numpy as np
 import onnx
 import pytest
 from control_moves import CONTROL_MOVES
-from drawing import Drawing, Scope, finish
+from drawing import LARGEST_DIMENSIONS, Drawing, Scope, finish
+from image_moves import IMAGE_MOVES
 from pattern_moves import PATTERN_MOVES
 from plain_moves import PLAIN_MOVES, activation, new_input
+from sequence_moves import SEQUENCE_MOVES
 
 import treadle
+from support import operators_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 FAMILIES = {
     "plain": (PLAIN_MOVES, 12),
     "patterns": (PATTERN_MOVES * 5 + PLAIN_MOVES, 4),
+    "images": (IMAGE_MOVES * 5 + PLAIN_MOVES, 5),
+    "sequences": (SEQUENCE_MOVES * 10 + PATTERN_MOVES + PLAIN_MOVES, 2),
     "control": (CONTROL_MOVES * 5 + PLAIN_MOVES, 5),
 }
 SEEDS = range(*map(int, os.environ.get("TREADLE_SEEDS", "0..30").split("..")))
@@ -27,6 +33,7 @@ SEEDS = range(*map(int, os.environ.get("TREADLE_SEEDS", "0..30").split("..")))
 TOLERANCE = 5e-4
 
 
+@functools.lru_cache(maxsize=256)
 def draw(family, seed):
     drawing = Drawing(seed)
     scope = Scope(drawing, range(len(drawing.sizes)))
@@ -37,17 +44,17 @@ def draw(family, seed):
     return finish(scope)
 
 
-def compile_options(model, seed):
+def compile_optimized(model, seed, registry=None):
     """Every other seed states ranges, which decide conditions and bound the memory."""
     names = {size.dim_param for value in model.graph.input for size in value.type.tensor_type.shape.dim} - {""}
-    ranges = {name: (0, {"n": 5, "m": 19}[name]) for name in names} if seed % 2 else {}
-    return [{"engines": ["reference"], "optimize": False}, {"ranges": ranges}]
+    ranges = {name: (0, LARGEST_DIMENSIONS[name]) for name in names} if seed % 2 else {}
+    return treadle.compile(model, ranges=ranges, registry=registry)
 
 
-def check(model, runs, options):
-    compiled = treadle.compile(model, **options)
-    session = treadle.Session(compiled, threads=1)
-    bound = compiled.memory_bound(threads=1)
+def check(compiled, runs, threads=1):
+    """Runs each feed on one session, and then the first two again."""
+    session = treadle.Session(compiled, threads=threads)
+    bound = compiled.memory_bound(threads=threads)
     for inputs, expected in [*runs, *runs[:2]]:
         actual = session.run(inputs)
         assert bound is None or session.memory_used <= bound
@@ -59,8 +66,31 @@ def check(model, runs, options):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_random_graph_agrees(family, seed):
-    model, runs = draw(family, seed)
-    print(onnx.printer.to_text(model.graph))
-    for options in compile_options(model, seed):
-        check(model, runs, options)
+class TestRandomGraph:
+    @pytest.fixture
+    def drawn(self, family, seed):
+        model, runs = draw(family, seed)
+        print(onnx.printer.to_text(model.graph))
+        return model, runs
+
+    def test_the_reference_engine_agrees(self, drawn):
+        model, runs = drawn
+        check(treadle.compile(model, engines=["reference"], optimize=False), runs)
+
+    def test_the_cpu_engine_agrees(self, drawn, seed, cpu_registry):
+        model, runs = drawn
+        check(compile_optimized(model, seed, cpu_registry), runs, threads=3 if seed % 5 == 0 else 1)
+
+
+@pytest.mark.parametrize(
+    ("family", "wanted"),
+    [
+        ("patterns", {"Linear", "QuantizedLinear", "LayerNormalization"}),
+        ("images", {"FusedConv", "Reformat"}),
+        ("sequences", {"DotProductAttention"}),
+        ("control", {"If", "Loop"}),
+    ],
+)
+def test_the_graphs_reach_what_they_are_meant_to(family, wanted):
+    """A move that ONNX Runtime always refuses would otherwise go unnoticed."""
+    assert wanted <= {op for seed in range(30) for op in operators_of(treadle.compile(draw(family, seed)[0]))}

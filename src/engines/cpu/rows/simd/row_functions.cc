@@ -34,6 +34,16 @@ HWY_INLINE double sum_over(int64_t size, const Term& term) {
   return sum;
 }
 
+// A logarithm needs the largest elements' terms, which are 1, kept apart: beside them a small sum would be rounded
+// away.
+HWY_INLINE Vector one_if_largest(Vector shifted) { return hn::IfThenElseZero(hn::Eq(shifted, splat(0)), splat(1)); }
+
+// log(1 + x), corrected by what the addition loses.
+HWY_INLINE Vector log_of_one_plus(Vector x) {
+  const Vector sum = hn::Add(x, splat(1));
+  return hn::Add(log(floats, sum), hn::Div(hn::Sub(x, hn::Sub(sum, splat(1))), sum));
+}
+
 // A NaN may be missed by the maximum, but it reaches every output through the sum.
 void softmax_of_row(const float* x, float* y, int64_t size, bool logarithmic) {
   Vector largest = splat(minus_infinity);
@@ -45,10 +55,12 @@ void softmax_of_row(const float* x, float* y, int64_t size, bool logarithmic) {
     const Vector shifted = first_or(hn::Sub(load_some(x + i, count), largest), count, 0);
     const Vector power = exp_without_overflow(floats, shifted);
     store_some(logarithmic ? shifted : power, y + i, count);
-    return power;
+    return logarithmic ? hn::Sub(power, one_if_largest(shifted)) : power;
   }));
+  const auto count_largest = [y](int64_t i, auto count) HWY_ATTR { return one_if_largest(load_some(y + i, count)); };
   const Vector factor = splat(logarithmic ? 1 : 1 / sum);
-  const Vector offset = splat(logarithmic ? std::log(sum) : 0);
+  const Vector offset =
+      splat(logarithmic ? static_cast<float>(std::log1p(sum_over(size, count_largest) - 1 + sum)) : 0);
   for_vectors(size, [&](int64_t i, auto count)
                         HWY_ATTR { store_some(hn::MulSub(load_some(y + i, count), factor, offset), y + i, count); });
 }
@@ -60,14 +72,16 @@ void softmax_of_columns(const float* x, float* y, int64_t size, int64_t columns,
     Vector largest = splat(minus_infinity);
     for (int64_t i = column; i < end; i += stride) largest = hn::Max(largest, load_some(x + i, count));
     Vector sums = splat(0);
+    Vector ties = splat(-1);
     for (int64_t i = column; i < end; i += stride) {
       const Vector shifted = hn::Sub(load_some(x + i, count), largest);
       const Vector power = exp_without_overflow(floats, shifted);
       store_some(logarithmic ? shifted : power, y + i, count);
-      sums = hn::Add(sums, power);
+      if (logarithmic) ties = hn::Add(ties, one_if_largest(shifted));
+      sums = hn::Add(sums, logarithmic ? hn::Sub(power, one_if_largest(shifted)) : power);
     }
     const Vector factor = logarithmic ? splat(1) : hn::Div(splat(1), sums);
-    const Vector offset = logarithmic ? log(floats, sums) : splat(0);
+    const Vector offset = logarithmic ? log_of_one_plus(hn::Add(ties, sums)) : splat(0);
     for (int64_t i = column; i < end; i += stride)
       store_some(hn::MulSub(load_some(y + i, count), factor, offset), y + i, count);
   }
