@@ -10,7 +10,7 @@ CXX_FILES = $(shell find $(SOURCE_FOLDERS) -name '*.h' -o -name '*.cc' -o -name 
 export ORT_DISABLE_TELEMETRY := 1
 
 .NOTPARALLEL:
-.PHONY: build configure demo test lint format bench zoo docs clean
+.PHONY: build configure demo test lint format bench zoo docs clean wheel clients torch ray packages
 
 build: configure
 	cmake --build $(BUILD) --target treadle_cli treadle_python
@@ -64,6 +64,16 @@ endif
 zoo: build
 	@scripts/setup test
 	$(RUN_PYTHON) -m zoo $(ARGS)
+
+wheel:
+	@scripts/setup
+	scripts/wheel
+
+# Each installs pinned packages into an environment of its own, and runs the folder of its name in tests/python/integration.
+clients torch ray packages: build
+	PYTHONPATH=$(abspath $(BUILD)/python):$(CURDIR) .venv/bin/python tests/python/integration/run.py $@ $(ARGS)
+
+packages: wheel
 
 docs: build
 	$(TREADLE) ops --markdown > docs/operators.md

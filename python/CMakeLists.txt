@@ -24,8 +24,19 @@ file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/t
 foreach(name ${package_files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/treadle/${name} ${package}/${name} SYMBOLIC)
 endforeach()
+# PyTorch finds the back end through a package's metadata.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/treadle.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: treadle\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ntreadle = treadle.torch:backend\n")
 
 if(SKBUILD)
+  # The wheel holds code of these packages, so it carries their notices.
+  foreach(name libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libre2-dev libutf8proc-dev
+      libxxhash-dev nlohmann-json3-dev)
+    install(FILES /usr/share/doc/${name}/copyright DESTINATION treadle/notices RENAME ${name}.txt COMPONENT python OPTIONAL)
+  endforeach()
+  file(GLOB nanobind_licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${nanobind_licence} DESTINATION treadle/notices RENAME nanobind.txt COMPONENT python)
   set_target_properties(treadle_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
   install(TARGETS treadle_python LIBRARY DESTINATION treadle COMPONENT python)
   install(TARGETS treadle LIBRARY DESTINATION treadle/lib COMPONENT python NAMELINK_SKIP)

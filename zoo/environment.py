@@ -1,10 +1,11 @@
-"""The cache folder, and in it an environment that keeps PyTorch and the exporters apart from the project's own."""
+"""The cache folder, and in it the environments that keep PyTorch and other large packages apart from the project's own."""
 
 import contextlib
 import fcntl
 import os
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,15 +26,29 @@ def locked(name: str) -> Iterator[None]:
         yield
 
 
-def exporter_python() -> Path:
-    """The exporters' interpreter, installed on first use and whenever the requirements change."""
-    folder = cache_folder() / "exporters"
+def environment_python(name: str, requirements: Path, base: Path | None = None) -> Path:
+    """The interpreter of an environment, installed on first use and whenever the requirements change.
+
+    It also sees the packages of the environment whose interpreter is `base`, and does not install those again.
+    """
+    folder = cache_folder() / name
     python = folder / "bin" / "python"
-    installed = folder / REQUIREMENTS.name
-    with locked("exporters"):
-        if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
-            print(f"installing the exporters in {folder} (several gigabytes)", file=sys.stderr)
+    installed = folder / "requirements.txt"
+    with locked(name):
+        if not installed.exists() or installed.read_text() != requirements.read_text():
+            print(f"installing the environment {folder}", file=sys.stderr)
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", REQUIREMENTS], check=True)
-            installed.write_text(REQUIREMENTS.read_text())
+            if base is not None:
+                (_packages_of(python) / "base.pth").write_text(str(_packages_of(base)))
+            subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", requirements], check=True)
+            installed.write_text(requirements.read_text())
     return python
+
+
+def exporter_python() -> Path:
+    """The exporters' interpreter. With PyTorch, its environment takes several gigabytes."""
+    return environment_python("exporters", REQUIREMENTS)
+
+
+def _packages_of(python: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(python.parents[1])}))

@@ -114,5 +114,9 @@ Model compile(std::span<const std::byte> onnx, const CompileOptions& options = {
 // Loads what `Model::save` wrote. Bytes are copied.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+// Leaves the weights where they are, such as in shared memory, if the bytes are 64-byte aligned. They must not change
+// while the model holds `owner`.
+Model load_in_place(std::span<const std::byte> bytes, std::shared_ptr<const void> owner,
+                    const LoadOptions& options = {});
 
 }  // namespace treadle

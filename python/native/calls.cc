@@ -96,10 +96,15 @@ nb::object call_by_name(const BoundModel& bound, Session* session, nb::handle in
   }
   const nb::dict targets = wanted.out.is_none() ? nb::dict() : nb::cast<nb::dict>(nb::builtins()["dict"](wanted.out));
   for (const auto [key, array] : targets) {
-    const Tensor& target = options.out[read_name(key)] = borrow_writable_array(array);
+    held.push_back(nb::borrow(array));
+    Tensor& target = options.out[read_name(key)] = borrow_writable_array(array);
+    if (!target) {
+      held.back() = values_function("prepare_target")(array, key);
+      target = borrow_writable_array(held.back());
+    }
     if (!target) {
       throw InputError(std::string("out[") + nb::repr(key).c_str() +
-                       "] must be a writable, contiguous and aligned NumPy array of numbers");
+                       "] must be a writable, contiguous and aligned array of numbers");
     }
   }
 

@@ -27,11 +27,12 @@ std::string dlpack_type_name(nb::dlpack::dtype type) {
   }
 }
 
+template <class Source>
 nb::object view_dlpack(nb::handle object) {
-  using Source = nb::ndarray<nb::ro, nb::device::cpu>;
   auto source = std::make_unique<Source>();
   if (!nb::try_cast(object, *source, /*convert=*/false)) {
-    throw InputError("it gives no DLPack tensor in the host's memory; copy it to the CPU first");
+    throw InputError(Source::ReadOnly ? "it gives no DLPack tensor in the host's memory; copy it to the CPU first"
+                                      : "it gives no writable DLPack tensor in the host's memory");
   }
   const std::string name = dlpack_type_name(source->dtype());
   const DType dtype = dtype_named(name).value_or(DType::undefined);
@@ -51,6 +52,9 @@ nb::object view_dlpack(nb::handle object) {
 
 }  // namespace
 
-void bind_dlpack(nb::module_& module) { module.def("view_dlpack", view_dlpack); }
+void bind_dlpack(nb::module_& module) {
+  module.def("view_dlpack", view_dlpack<nb::ndarray<nb::ro, nb::device::cpu>>);
+  module.def("view_writable_dlpack", view_dlpack<nb::ndarray<nb::device::cpu>>);
+}
 
 }  // namespace treadle::python

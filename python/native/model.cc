@@ -3,8 +3,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include "arrays.h"
 #include "bindings.h"
 #include "calls.h"
+#include "shared_object.h"
 
 namespace treadle::python {
 namespace {
@@ -74,6 +76,10 @@ void bind_options(nb::module_& module) {
            })
       .def_rw("disabled_passes", &CompileOptions::disabled_passes)
       .def_rw("keep", &CompileOptions::keep)
+      .def("set_cache",
+           [](CompileOptions& self, const std::string& folder, std::optional<uint64_t> most_bytes) {
+             self.cache = {folder, most_bytes.value_or(self.cache.most_bytes)};
+           })
       .def("add_range", [](CompileOptions& self, const std::string& name, std::optional<int64_t> axis, int64_t min,
                            int64_t max) { self.ranges.push_back({name, min, max, axis}); });
 }
@@ -104,6 +110,12 @@ void bind_model(nb::module_& module) {
   module.def("compile", [](nb::handle source, const CompileOptions& options) {
     return make_from(source, [&](const auto& onnx) { return compile(onnx, options); });
   });
+  module.def("load_in_place",
+             [](nb::handle array, const std::vector<std::string>& fallback_engines, const Registry& registry) {
+               const Tensor file = borrow_array(array);
+               return BoundModel(load_in_place({static_cast<const std::byte*>(file.data()), file.bytes()}, share(array),
+                                               {.fallback_engines = fallback_engines, .registry = registry}));
+             });
   module.def("load", [](nb::handle source, bool mmap, bool check_weights,
                         const std::vector<std::string>& fallback_engines, const Registry& registry) {
     const LoadOptions options{mmap, check_weights, fallback_engines, registry};

@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "treadle/extend/operator.h"
+#include "operators.h"
 
 namespace treadle::python {
 
@@ -14,6 +14,9 @@ void bind_registry(nb::module_& module) {
       .def(nb::init<>())
       .def("copy", [](const Registry& registry) { return registry; })
       .def("set_engine_options", &Registry::set_engine_options)
+      .def("load_plugin", &Registry::load_plugin)
+      .def("add_operator",
+           [](Registry& registry, nb::handle custom) { registry.add_operator(define_operator(custom)); })
       .def("engine_names", &Registry::engine_names)
       .def("try_engine", [](const Registry& registry, const std::string& name) { registry.start_engine(name); })
       .def("operator_names", [](const Registry& registry) {

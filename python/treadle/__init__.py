@@ -5,6 +5,7 @@ from treadle.builder import GraphBuilder, Value
 from treadle.debugging import Replay, Verification, draw_graph, draw_memory_plan, replay, verify
 from treadle.errors import Cancelled, Error, InputError, KernelError, LimitError, ModelError
 from treadle.model import Model, compile, load
+from treadle.operators import NodeDescriptor, TensorDescriptor
 from treadle.profiling import Profile, ProfileEntry, profile
 from treadle.registry import Registry
 from treadle.session import Queue, Session
@@ -23,10 +24,12 @@ __all__ = [
     "ModelError",
     "Profile",
     "ProfileEntry",
+    "NodeDescriptor",
     "Queue",
     "Registry",
     "Replay",
     "Session",
+    "TensorDescriptor",
     "Value",
     "ValueInfo",
     "Verification",

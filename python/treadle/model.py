@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
@@ -10,11 +9,11 @@ from typing import Any, Protocol
 from treadle import _core
 from treadle.builder import GraphBuilder
 from treadle.errors import ModelError
+from treadle.paths import Path, cache_folder, cache_limit, path_text
 from treadle.registry import Registry
 from treadle.report import ModelReport
-from treadle.values import Array, ValueInfo
+from treadle.values import ValueInfo
 
-Path = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
 Ranges = Mapping[Any, int | tuple[int, int]]
 
@@ -47,7 +46,7 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Writes the model file atomically: a failure leaves any old file as it was."""
-        self._native.save(_path_text(path))
+        self._native.save(path_text(path))
 
     def memory_bound(self, threads: int | None = None) -> int | None:
         """The most bytes that a session can need, not counting weights, inputs or returned outputs.
@@ -65,7 +64,7 @@ class Model:
         inputs: Mapping[str, object],
         *,
         outputs: Iterable[str] | None = None,
-        out: Mapping[str, Array] | None = None,
+        out: Mapping[str, object] | None = None,
         timeout: float | None = None,
         trace: Callable[[str], object] | None = None,
         dump: dict[str, Callable[[str, Any, tuple[int, ...]], object]] | None = None,
@@ -100,6 +99,7 @@ def compile(
     feedable: Iterable[str] = (),
     pins: Mapping[str, str] | None = None,
     registry: Registry | None = None,
+    cache: bool | Path = False,
 ) -> Model:
     """Compiles an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`, or the graph of a builder.
 
@@ -113,6 +113,7 @@ def compile(
         feedable: initialisers, also listed as inputs, that stay optional inputs; the others become constants.
         pins: maps node names to the engines that must run them.
         registry: the operators and engines to use; by default the built-in ones, or the builder's.
+        cache: a folder in which compiled ONNX models are kept and found again, or True for the user's own.
     """
     registry = registry or (source._registry if isinstance(source, GraphBuilder) else Registry())
     engine_names = None if engines is None else _names(engines)
@@ -120,6 +121,8 @@ def compile(
         engine_names, optimize, tie_dims, _names(feedable), dict(pins or {}), registry._native
     )
     options.disabled_passes, options.keep = _names(disabled_passes), _names(keep)
+    if folder := cache_folder() if cache is True else cache:
+        options.set_cache(path_text(folder), cache_limit())
     for key, sizes in (ranges or {}).items():
         _add_range(options, key, sizes)
     if isinstance(source, GraphBuilder):
@@ -160,15 +163,8 @@ def _warn_about(native: _core.Model) -> _core.Model:
     return native
 
 
-def _path_text(path: Path) -> str:
-    text = os.fsencode(path).decode("utf-8", "surrogateescape")
-    if "\0" in text:
-        raise ModelError("a path cannot hold a zero byte")
-    return text
-
-
 def _path_or_bytes(source: Path | Bytes) -> str | bytes:
-    return bytes(source) if isinstance(source, Bytes) else _path_text(source)
+    return bytes(source) if isinstance(source, Bytes) else path_text(source)
 
 
 def _names(names: Iterable[str]) -> list[str]:

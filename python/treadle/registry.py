@@ -1,10 +1,15 @@
 """The operators and engines that `compile` and `load` may use."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
+
+from numpy.typing import DTypeLike
 
 from treadle import _core
 from treadle.errors import Error
+from treadle.operators import Operator, ShapeFunction
+from treadle.paths import Path, path_text
 
 
 class EngineStatus(TypedDict):
@@ -21,6 +26,37 @@ class Registry:
         self._native = _core.Registry()
         # Each change as a method of the native registry and its arguments. A pickle repeats them.
         self._changes: list[tuple[str, tuple[Any, ...]]] = []
+
+    def add_operator(
+        self,
+        name: str,
+        function: Callable[..., object],
+        *,
+        shapes: ShapeFunction | None = None,
+        ranges: ShapeFunction | None = None,
+        output_dtypes: Iterable[DTypeLike | None] = (None,),
+        value_dependent: Iterable[str] = (),
+        pure: bool = True,
+    ) -> None:
+        """Adds an operator that a NumPy function computes. It needs `shapes`, `ranges` or both.
+
+        Args:
+            name: "domain.Type" for an ONNX node of that domain and type.
+            function: its positional parameters are the inputs, optional if they have a default, and its keyword-only
+                ones are the attributes. It returns an array, or a tuple of them.
+            shapes: sets the `shape` of each output of a `NodeDescriptor`, once the inputs' shapes are known.
+            ranges: sets each output's `min_shape` and `max_shape` from those of the inputs, which gives the model a
+                memory bound. With this alone, `function` may return any shapes within them.
+            output_dtypes: one for each output; None is that of the first input.
+            value_dependent: the parameters whose data `shapes` or `ranges` reads.
+            pure: False if the function is random or has effects, so that each node runs every time.
+        """
+        operator = Operator(name, function, shapes, ranges, output_dtypes, value_dependent, pure)
+        self._change("add_operator", (operator,))
+
+    def load_plugin(self, path: Path) -> None:
+        """Loads a shared library, which adds its operators, passes and engines."""
+        self._change("load_plugin", (path_text(os.path.abspath(path)),))
 
     def set_engine_options(self, engine: str, options: Mapping[str, object]) -> None:
         """Sets the options that an engine is initialised with."""

@@ -82,6 +82,15 @@ def prepare_input(value: object, info: ValueInfo) -> Array | list[Any]:
         raise InputError(f'input "{info.name}": {error}', input=info.name) from None
 
 
+def prepare_target(value: object, name: str) -> object:
+    """A NumPy view of a DLPack tensor that an output is to be written into."""
+    try:
+        is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        return _core.view_writable_dlpack(value) if is_foreign else value
+    except InputError as error:
+        raise InputError(f"out[{name!r}]: {error}") from None
+
+
 def present_container(items: list[Any], info: ValueInfo) -> object:
     """What the caller gets for a container with these items."""
     match info.kind:

@@ -1,6 +1,7 @@
 // The ways to a `Model`. All lead through the bytes of a model file.
 #include <algorithm>
 
+#include "api/cache.h"
 #include "api/implementation.h"
 #include "base/fail.h"
 #include "compiler/compile.h"
@@ -129,6 +130,22 @@ Model compile_model(ModelGraph source, const CompileOptions& options) {
                     std::move(passes));
 }
 
+Model compile_onnx(const SharedBytes& onnx, const std::optional<std::filesystem::path>& path,
+                   const CompileOptions& options) {
+  if (!uses_cache(options)) return compile_model(import_onnx(onnx, path, options.feedable, options.registry), options);
+  // Only the importer knows which files a model names. One that names any is never kept under the key of its own bytes.
+  const CacheEntry own_entry(options, {&onnx, 1});
+  if (std::optional<Model> model = own_entry.find()) return *model;
+  std::vector<SharedBytes> files = {onnx};
+  ModelGraph source = import_onnx(onnx, path, options.feedable, options.registry, &files);
+  const CacheEntry entry = files.size() == 1 ? own_entry : CacheEntry(options, files);
+  if (std::optional<Model> model = files.size() == 1 ? std::nullopt : entry.find()) return *model;
+  const Model model = compile_model(std::move(source), options);
+  // The files are mapped, so one that was written to meanwhile has given a model of neither content.
+  if (CacheEntry(options, files) == entry) entry.keep(model);
+  return model;
+}
+
 }  // namespace
 
 std::shared_ptr<const Plan> plan_for_dumps(const Model::Implementation& model) {
@@ -137,11 +154,11 @@ std::shared_ptr<const Plan> plan_for_dumps(const Model::Implementation& model) {
 }
 
 Model compile(const std::filesystem::path& path, const CompileOptions& options) {
-  return compile_model(import_onnx(map_file(path), path, options.feedable, options.registry), options);
+  return compile_onnx(map_file(path), path, options);
 }
 
 Model compile(std::span<const std::byte> onnx, const CompileOptions& options) {
-  return compile_model(import_onnx({onnx, nullptr}, std::nullopt, options.feedable, options.registry), options);
+  return compile_onnx({onnx, nullptr}, std::nullopt, options);
 }
 
 Model compile(const GraphBuilder& builder, const CompileOptions& options) {
@@ -166,6 +183,11 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
 
 Model load(std::span<const std::byte> bytes, const LoadOptions& options) {
   return load_bytes(copy_bytes(bytes), options);
+}
+
+Model load_in_place(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, const LoadOptions& options) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % 64 != 0) return load(bytes, options);
+  return load_bytes({bytes, std::move(owner)}, options);
 }
 
 }  // namespace treadle

@@ -101,7 +101,8 @@ void import_inputs(const ModelMessage& model, std::span<const std::string> feeda
 }  // namespace onnx
 
 ModelGraph import_onnx(const SharedBytes& onnx, const std::optional<std::filesystem::path>& path,
-                       std::span<const std::string> feedable, const Registry& registry) {
+                       std::span<const std::string> feedable, const Registry& registry,
+                       std::vector<SharedBytes>* external_files) {
   using namespace treadle::onnx;
   ModelMessage model = read_whole_model({reinterpret_cast<const char*>(onnx.bytes.data()), onnx.bytes.size()}, path);
   survey_operators(model, registry);
@@ -120,6 +121,9 @@ ModelGraph import_onnx(const SharedBytes& onnx, const std::optional<std::filesys
   for (size_t index = 0; index < outputs.size(); ++index) {
     const ValueMessage& output = model.graph.outputs[index];
     result.add_output(read_declared_type(output.name, output.type), outputs[index]);
+  }
+  if (external_files != nullptr) {
+    for (const auto& [location, file] : tensors.external_data().files()) external_files->push_back(file);
   }
   return result;
 }

@@ -24,6 +24,8 @@ class ExternalData {
 
   // Maps each file once. A reference with no length has `default_length` bytes.
   SharedBytes read(const ExternalReference& reference, size_t default_length);
+  // Those mapped so far, by location.
+  const std::map<std::string_view, SharedBytes>& files() const { return files_; }
 
  private:
   std::optional<std::filesystem::path> model_path_;

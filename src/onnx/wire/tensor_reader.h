@@ -21,6 +21,7 @@ class TensorReader {
 
   // A TensorProto, or a SparseTensorProto made dense.
   Tensor read(std::string_view message, bool is_sparse);
+  const ExternalData& external_data() const { return external_; }
 
  private:
   Tensor read_dense(std::string_view message);

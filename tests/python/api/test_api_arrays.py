@@ -20,8 +20,13 @@ MATRIX = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 def transposer(dtype, shape=("rows", "columns")):
@@ -127,6 +132,27 @@ def test_outputs_can_be_chosen_and_written_in_place(dense):
     assert outputs["y"] is target
     assert target.tolist() == [[3, 3], [3, 3]]
     assert outputs["product"].tolist() == [[2, 2], [2, 2]]
+
+
+def test_an_output_is_written_into_a_dlpack_tensor_unless_that_is_read_only(dense):
+    inputs = {"x": np.ones((4, 3), np.float32), "b": np.ones((4, 2), np.float32)}
+    target = OnlyDLPack(np.zeros((4, 2), np.float32))
+    assert dense.run(inputs, out={"y": target})["y"] is target
+    assert target.array.tolist() == [[3, 3]] * 4
+    target.array.flags.writeable = False
+    with pytest.raises(treadle.InputError, match="'y'.*writable"):
+        dense.run(inputs, out={"y": target})
+
+
+def test_dlpack_crosses_without_a_copy():
+    model = treadle.compile(single_node_model("Neg", {"x": (np.float32, ["n"])}))
+    x = np.ones(1 << 20, np.float32)
+    session = treadle.Session(model)
+    # The trace is called once the run has taken its inputs, so a copy would not show the change.
+    y = session.run({"x": OnlyDLPack(x)}, trace=lambda line: x.fill(2))["y"]
+    session.run({"x": x})
+    assert np.all(y == -2)
+    assert np.shares_memory(np.from_dlpack(y), y)
 
 
 def test_runs_leak_no_references(dense):

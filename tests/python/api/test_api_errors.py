@@ -122,7 +122,7 @@ def test_each_kind_of_file_given_for_the_other_says_so(dense, dense_source, tmp_
     ("options", "parts"),
     [
         ({"ranges": {"bach": (1, 2)}}, ['"bach"', "batch"]),
-        ({"ranges": {("x", 5): (1, 2)}}, ['"x"', "5"]),
+        ({"ranges": {("x", 5): (1, 2)}}, ['"x[5]"', '"x[0]"']),
         ({"ranges": {"batch": (3, 2)}}, ["batch"]),
         ({"ranges": {"batch": "1..8"}}, ["(min, max)"]),
         ({"ranges": {"batch": (1, 2, 3)}}, ["(min, max)"]),

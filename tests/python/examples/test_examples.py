@@ -75,6 +75,10 @@ def test_greedy_decoding_finishes_its_sentences(examples):
     ]
 
 
+def test_the_custom_operator_finds_the_high_peaks(examples):
+    assert output_of(sys.executable, examples / "custom_operator.py").startswith("[5. 3.]")
+
+
 def test_the_benchmark_times_and_compares(checkout, monkeypatch):
     monkeypatch.chdir(checkout)
     output = output_of(sys.executable, "-m", "bench", "empty", "--rounds", "2", "--no-openvino")

@@ -1,0 +1,29 @@
+"""A cluster of two nodes on this machine, which stays on loopback."""
+
+import os
+
+import pytest
+
+# Despite its name, the first makes Ray use loopback on any system. Ray reads both when it is imported.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    import ray
+    from ray.cluster_utils import Cluster
+
+    # Without this file, Ray asks the metadata addresses of three clouds where it runs, even with statistics off.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    node = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 400 << 20, "include_dashboard": False}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        cluster = Cluster(initialize_head=True, head_node_args=node)
+        cluster.add_node(**node)
+    ray.init(address=cluster.address)
+    assert [each["NodeManagerAddress"] for each in ray.nodes()] == ["127.0.0.1"] * 2
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()
