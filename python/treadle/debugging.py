@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from treadle import _core
 from treadle.builder import GraphBuilder
-from treadle.model import Bytes, Model, ModelProto, Path, _names, _path_text, compile
+from treadle.model import Bytes, Model, ModelProto, _names, compile
+from treadle.paths import Path, path_text
 from treadle.registry import Registry
 from treadle.session import Session
 from treadle.values import as_inputs
@@ -60,7 +61,7 @@ def replay(
 ) -> Replay:
     """Runs a failed kernel again from its exception dump; by default on the engine and threads that it failed with."""
     native_registry = (registry or Registry())._native
-    return Replay(*_core.replay(_path_text(dump), engine or "", threads or 0, timeout, native_registry))
+    return Replay(*_core.replay(path_text(dump), engine or "", threads or 0, timeout, native_registry))
 
 
 def verify(
@@ -98,10 +99,10 @@ def verify(
 
 def draw_graph(model: Model, path: Path) -> None:
     """Draws the compiled graph as SVG, through Graphviz. A path that ends in ".dot" gets the source instead."""
-    _core.draw_graph(model._native, _path_text(path))
+    _core.draw_graph(model._native(path))
 
 
 def draw_memory_plan(source: Model | Session, inputs: Mapping[str, object], path: Path) -> None:
     """Runs once, and draws as SVG where each value lay in memory, and for which steps."""
     session = Session(source) if isinstance(source, Model) else source
-    _core.draw_memory_plan(session, as_inputs(inputs), _path_text(path))
+    _core.draw_memory_plan(session, as_inputs(inputs)(path))

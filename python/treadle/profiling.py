@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from treadle import _core
-from treadle.model import Model, Path, _path_text
+from treadle.model import Model
+from treadle.paths import Path, path_text
 from treadle.session import Session
 from treadle.values import as_inputs
 
@@ -40,7 +41,7 @@ class Profile:
 
     def save_timeline(self, path: Path) -> None:
         """Writes the last run in the JSON trace format that Perfetto opens."""
-        self._native.save_timeline(_path_text(path))
+        self._native.save_timeline(path_text(path))
 
     def table(self, top: int | None = 20) -> str:
         """The `top` slowest nodes, or all of them, and then the operators."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from treadle import _core
-from treadle.model import Model, Path, _path_text
+from treadle.model import Model
+from treadle.paths import Path, path_text
 from treadle.values import Array, as_array
 
 
@@ -63,7 +64,7 @@ class Session(_core.Session):
         exception_dump: Path | None = None,
         exception_dump_limit: int | None = None,
     ) -> None:
-        folder = "" if exception_dump is None else _path_text(exception_dump)
+        folder = "" if exception_dump is None else path_text(exception_dump)
         super().__init__(model._native, threads or 0, memory_limit, folder, exception_dump_limit)
 
     def queue(self, name: str) -> Queue:

@@ -172,7 +172,7 @@ TEST(RunTimeShapes, BoundNonZeroByItsInput) {
                             [](Builder& b, const Values& in) { return Values{b.add("NonZero", in)}; });
   TraceLines trace;
   EXPECT_EQ(model.run({{"x", Tensor(DType::float32, {2, 3})}}, trace.options()).at("y0").shape(), (Shape{2, 0}));
-  EXPECT_EQ(trace.count("at most int64[2, 6]"), 1);
+  EXPECT_EQ(trace.count("int64[2, 0..6]"), 1);
   EXPECT_EQ(model.run({{"x", random_floats({2, 3})}}).at("y0").bytes(), 96);
   // Aligned to 64.
   EXPECT_EQ(model.memory_bound(1), 128);
