@@ -131,10 +131,17 @@ BoundModel::BoundModel(Model compiled)
       output_keys(interned_names(model.outputs())) {}
 
 Tensors read_inputs(const Model& model, nb::handle inputs, HeldArrays& held) {
+  return read_tensors(model.inputs(), inputs, held);
+}
+
+Tensors read_tensors(const std::vector<ValueInfo>& infos, nb::handle arrays, HeldArrays& held) {
+  // Reading a value may run Python code, and with it a thread that changes the caller's dict.
+  const auto copy = PyDict_Check(arrays.ptr()) ? nb::steal<nb::dict>(PyDict_Copy(arrays.ptr()))
+                                               : nb::cast<nb::dict>(values_function("as_inputs")(arrays));
   Tensors fed;
-  for (const auto [key, value] : nb::steal<nb::dict>(PyDict_Copy(inputs.ptr()))) {
+  for (const auto [key, value] : copy) {
     const std::string name = read_name(key);
-    const ValueInfo* info = find_value(model.inputs(), name);
+    const ValueInfo* info = find_value(infos, name);
     // The run itself says best what is wrong with a name, whatever tensor comes with it.
     fed[name] = info != nullptr ? read_input(value, *info, held) : Tensor::scalar(false);
   }

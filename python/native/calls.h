@@ -28,6 +28,8 @@ using HeldArrays = std::pmr::vector<nb::object>;
 
 // The tensors for a dict of inputs. They borrow from `held`.
 Tensors read_inputs(const Model& model, nb::handle inputs, HeldArrays& held);
+// The same for any mapping whose names are among `infos`.
+Tensors read_tensors(const std::vector<ValueInfo>& infos, nb::handle arrays, HeldArrays& held);
 
 // The keywords of `run`, each perhaps None.
 struct CallOptions {

@@ -76,6 +76,8 @@ void bind_options(nb::module_& module) {
            })
       .def_rw("disabled_passes", &CompileOptions::disabled_passes)
       .def_rw("keep", &CompileOptions::keep)
+      .def_rw("state", &CompileOptions::state)
+      .def_rw("find_state", &CompileOptions::find_state)
       .def("set_cache",
            [](CompileOptions& self, const std::string& folder, std::optional<uint64_t> most_bytes) {
              self.cache = {folder, most_bytes.value_or(self.cache.most_bytes)};
@@ -92,6 +94,7 @@ void bind_model(nb::module_& module) {
   nb::class_<BoundModel> model(module, "Model");
   model.def("inputs", [](const BoundModel& self) { return list_of(self.model.inputs(), describe); })
       .def("outputs", [](const BoundModel& self) { return list_of(self.model.outputs(), describe); })
+      .def("state", [](const BoundModel& self) { return list_of(self.model.state(), describe); })
       .def("metadata", [](const BoundModel& self) { return self.model.metadata(); })
       .def("warnings", [](const BoundModel& self) { return self.model.warnings(); })
       .def("bytes",

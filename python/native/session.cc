@@ -33,6 +33,18 @@ nb::object pop_item(const BoundQueue& self) {
   return nb::tuple(arrays);
 }
 
+nb::dict get_state(const BoundSession& self) {
+  const Tensors tensors = self.session.get_state();
+  nb::dict state;
+  for (const ValueInfo& info : self.bound.model.state()) state[to_str(info.name)] = to_array(tensors.at(info.name));
+  return state;
+}
+
+void set_state(BoundSession& self, nb::handle state) {
+  HeldArrays held;
+  self.session.set_state(read_tensors(self.bound.model.state(), state, held));
+}
+
 }  // namespace
 
 void bind_session(nb::module_& module) {
@@ -55,7 +67,7 @@ void bind_session(nb::module_& module) {
            })
       .def_prop_ro(
           "memory_used", [](const BoundSession& self) { return self.session.memory_used(); },
-          "The bytes held now for arena and workspace.")
+          "The bytes held now for arena, workspace and state.")
       .def(
           "memory_report",
           [](const BoundSession& self) {
@@ -64,14 +76,26 @@ void bind_session(nb::module_& module) {
             parts["arena"] = report.arena;
             parts["workspace"] = report.workspace;
             parts["live_peak"] = report.live_peak;
+            parts["state"] = report.state;
             return parts;
           },
-          "In bytes: the arena, the workspace, and the most of the arena's values alive at once in the last run.")
+          "In bytes: the arena, the workspace, the state, and the most of the arena's values alive at once in the last "
+          "run.")
       .def(
-          "trim", [](BoundSession& self) { self.session.trim(); }, "Gives the session's memory back to the system.")
+          "trim", [](BoundSession& self) { self.session.trim(); },
+          "Gives the session's memory back to the system, all but the state's.")
       .def(
           "cancel", [](BoundSession& self) { self.session.cancel(); },
           "From any thread: ends the run in progress, if there is one, with `Cancelled`.")
+      .def(
+          "reset", [](BoundSession& self) { self.session.reset(); },
+          "Makes the state zeros or empty again, as in a new session.")
+      .def("get_state", get_state, "A copy of the state, with the names of `Model.state`.")
+      .def("set_state", set_state, nb::arg("state"),
+           "Replaces the state by copies of these arrays. What they leave out starts afresh.")
+      .def(
+          "rewind", [](BoundSession& self, int64_t count) { self.session.rewind(count); }, nb::arg("count"),
+          "Drops the last `count` positions of each key-value cache. State that a run overwrites cannot be rewound.")
       .def("_queue",
            [](const BoundSession& self, const std::string& name) { return BoundQueue{self.session.queue(name)}; });
   define_run(session, [](BoundSession& self, nb::handle inputs, const CallOptions& options) {

@@ -4,7 +4,7 @@ import copy
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from treadle import _core
 from treadle.builder import GraphBuilder
@@ -41,6 +41,11 @@ class Model:
         return self._native.outputs()
 
     @property
+    def state(self) -> list[ValueInfo]:
+        """What a session carries between runs, under the names of the inputs."""
+        return self._native.state()
+
+    @property
     def metadata(self) -> dict[str, str]:
         return self._native.metadata()
 
@@ -70,7 +75,7 @@ class Model:
         dump: dict[str, Callable[[str, Any, tuple[int, ...]], object]] | None = None,
         check_nan: bool = False,
     ) -> dict[str, Any]:
-        """As `Session.run`, from any thread, on a session borrowed for the call."""
+        """As `Session.run`, from any thread, on a session borrowed for the call. Not for a model with state."""
         return self._native.run(
             inputs, outputs=outputs, out=out, timeout=timeout, trace=trace, dump=dump, check_nan=check_nan
         )
@@ -97,6 +102,7 @@ def compile(
     keep: Iterable[str] = (),
     tie_dims: bool = True,
     feedable: Iterable[str] = (),
+    state: Mapping[str, str] | Literal["auto"] | None = None,
     pins: Mapping[str, str] | None = None,
     registry: Registry | None = None,
     cache: bool | Path = False,
@@ -111,6 +117,8 @@ def compile(
         keep: patterns for the names of values that no pass may remove, so that a dump can show them.
         tie_dims: False lets input dimensions of one name differ.
         feedable: initialisers, also listed as inputs, that stay optional inputs; the others become constants.
+        state: maps inputs to the outputs that a session feeds back to them in its next run, starting as zeros or
+            empty; "auto" finds the past and present pairs by name, or raises.
         pins: maps node names to the engines that must run them.
         registry: the operators and engines to use; by default the built-in ones, or the builder's.
         cache: a folder in which compiled ONNX models are kept and found again, or True for the user's own.
@@ -121,6 +129,12 @@ def compile(
         engine_names, optimize, tie_dims, _names(feedable), dict(pins or {}), registry._native
     )
     options.disabled_passes, options.keep = _names(disabled_passes), _names(keep)
+    if state == "auto":
+        options.find_state = True
+    elif isinstance(state, Mapping):
+        options.state = dict(state)
+    elif state is not None:
+        raise ModelError(f'state must be "auto" or a dict from inputs to outputs, not {state!r}')
     if folder := cache_folder() if cache is True else cache:
         options.set_cache(path_text(folder), cache_limit())
     for key, sizes in (ranges or {}).items():

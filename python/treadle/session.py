@@ -46,7 +46,7 @@ class Queue:
 
 # `run` is inherited, not wrapped: a Python frame would be a tenth of a small call.
 class Session(_core.Session):
-    """One arena, for one call at a time. It works as before after any failed run.
+    """One arena and one state, for one call at a time. It works as before after any failed run.
 
     Args:
         threads: by default, as many as the process may use.

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "compiler/compile.h"
 #include "compiler/placement.h"
+#include "compiler/state/stages.h"
 #include "graph/context.h"
 #include "graph/infer.h"
 #include "graph/input_types.h"
@@ -75,9 +76,10 @@ ValueInfo describe_output(const ValueInfo& declared, const Type& type) {
   return info;
 }
 
-ValueInfo describe_input(ValueInfo info, const Type& type) {
+// The type of a cache has its axes in the order of storage, which `link` undoes.
+ValueInfo describe_input(ValueInfo info, const Type& type, const StateLink& link = {}) {
   for (size_t axis = 0; info.kind == ValueKind::tensor && info.shape && axis < type.shape.size(); ++axis) {
-    if (type.shape[axis].is_constant()) (*info.shape)[axis] = type.shape[axis].value();
+    if (type.shape[axis].is_constant()) (*info.shape)[link.origin_axis(axis)] = type.shape[axis].value();
   }
   return info;
 }
@@ -87,6 +89,7 @@ std::shared_ptr<const Plan> make_plan(ModelGraph model, std::vector<NamedEngine>
   Graph& graph = *plan->model.graph;
   assign_input_types(plan->model);
   infer_graph(graph);
+  check_state(plan->model);
   build_plan(*plan, bind_kernels(graph, plan->engines));
   return plan;
 }
@@ -95,12 +98,18 @@ Model make_model(SharedBytes file, StoredModel stored, std::vector<NamedEngine> 
                  std::vector<std::string> warnings, std::vector<std::string> passes = {}) {
   const std::shared_ptr<const Plan> plan =
       make_plan(std::move(stored.model), std::move(engines), /*preserves_inputs=*/false);
-  const Graph& graph = *plan->model.graph;
+  const ModelGraph& source = plan->model;
+  const Graph& graph = *source.graph;
   const auto model = std::make_shared<Model::Implementation>();
-  for (const ModelInput& input : plan->model.inputs)
-    model->inputs.push_back(describe_input(input.info, graph.inputs()[model->inputs.size()]->type));
-  for (const ValueInfo& output : plan->model.outputs)
-    model->outputs.push_back(describe_output(output, graph.outputs()[model->outputs.size()]->type));
+  for (size_t index = 0; index < source.fed_count(); ++index)
+    model->inputs.push_back(describe_input(source.inputs[index].info, graph.inputs()[index]->type));
+  if (const std::optional<size_t> index = source.cache_switch()) model->inputs[*index].has_default = true;
+  for (const StateLink& link : source.state) {
+    const size_t index = source.fed_count() + model->state.size();
+    model->state.push_back(describe_input(source.inputs[index].info, graph.inputs()[index]->type, link));
+  }
+  for (size_t index = 0; index < source.returned_count(); ++index)
+    model->outputs.push_back(describe_output(source.outputs[index], graph.outputs()[index]->type));
   model->file = std::move(file);
   model->plan = plan;
   model->warnings = std::move(warnings);

@@ -58,8 +58,10 @@ class Declarations:
 
     def _value(self, message: Message) -> NodeArg:
         fields = dict(self._fields(message))
-        tensor = dict(self._fields(fields.get(2))).get(1)
-        dimensions = self._fields(dict(self._fields(tensor)).get(2))
+        kinds = dict(self._fields(fields.get(2)))
+        if 9 in kinds:  # An optional tensor has its tensor's shape.
+            kinds = dict(self._fields(dict(self._fields(kinds[9])).get(1)))
+        dimensions = self._fields(dict(self._fields(kinds.get(1))).get(2))
         shape = [self._dimension(dimension) for _, dimension in dimensions]
         return NodeArg(self._text(fields.get(1)), self._type(fields.get(2)), shape)
 
