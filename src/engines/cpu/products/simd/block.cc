@@ -21,7 +21,10 @@ struct FloatTiles {
   // Left to choose among the instruction's forms, GCC moves sums between registers in an unrolled loop.
   static HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    // As an operand itself, an element of an array would stay in memory.
+    auto total = sum.raw;
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+    sum.raw = total;
 #else
     sum = hn::MulAdd(a, b, sum);
 #endif

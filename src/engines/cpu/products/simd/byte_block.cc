@@ -46,7 +46,9 @@ struct ByteTiles {
 #if HWY_TARGET == HWY_AVX3
     // With no cast in between, the sum stays in its register.
     if constexpr (Vnni) {
-      asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(input.raw), "v"(weights.raw));
+      auto total = sum.raw;
+      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(input.raw), "v"(weights.raw));
+      sum.raw = total;
       return;
     }
 #endif
