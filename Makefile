@@ -54,12 +54,8 @@ format:
 # `make bench ARGS="minilm startup"` runs only those; ARGS=--help lists them.
 bench: build
 	@scripts/setup test bench
-	cmake --build $(BUILD) --target treadle_machine_limits
+	cmake --build $(BUILD) --target treadle_machine_limits treadle_kernel_bench
 	$(RUN_PYTHON) -m bench $(ARGS)
-ifndef ARGS
-	cmake --build $(BUILD) --target treadle_kernel_bench
-	$(BUILD)/bin/treadle_kernel_bench
-endif
 
 zoo: build
 	@scripts/setup test

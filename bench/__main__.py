@@ -6,35 +6,85 @@ import os
 import re
 import sys
 import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import treadle
 from bench.arena import report_arena
 from bench.chart import chart_of
-from bench.limits import report_limits
-from bench.page import CHART, PAGE, with_sections
-from bench.runtimes import PEERS, OnnxRuntime, OpenVino
-from bench.settings import Settings
-from bench.speed import report_avx2, report_overheads, report_speed
+from bench.limits import limit_of, report_kernels, study
+from bench.measure import measure, prepare
+from bench.page import CHART, PAGE, SAMPLES, with_sections
+from bench.profiling import report_profiling
+from bench.results import Results, put
+from bench.runtimes import PEERS, OnnxRuntime, OpenVino, OpenVinoOnAvx2, TreadleOnAvx2
+from bench.settings import Settings, show_progress
+from bench.speed import entries_of, sections_of
 from bench.startup import report_new_shapes, report_startup
+from bench.workload import Workload
 from bench.workloads import OVERHEADS, WORKLOADS
 
-REPORTS = {"startup": report_startup, "new-shape": report_new_shapes, "arena": report_arena}
-NAMES = [workload.name for workload in WORKLOADS + OVERHEADS] + list(REPORTS)
+PROCESSOR = Path("/proc/cpuinfo").read_text()
+HAS_AVX2 = " avx2" in PROCESSOR
+ENDS_AT_AVX2 = HAS_AVX2 and not re.search(r" (avx512|avx_vnni)", PROCESSOR)
+
+
+def run_workload(workload: Workload, settings: Settings) -> None:
+    if not (prepared := prepare(workload, settings)):
+        return
+    contests = []
+    for threads in settings.threads:
+        contests.append(measure(prepared, settings.runtimes, threads, settings))
+        put(settings.results.contests, contests[-1])
+    if all(contest.ours.samples for contest in contests):
+        work, reference_share = study(prepared)
+        for contest in contests:
+            contest.limit, contest.reference_share = limit_of(work, contest.threads), reference_share
+    if HAS_AVX2 and not ENDS_AT_AVX2 and OpenVino in settings.peers:
+        held = measure(prepared, [TreadleOnAvx2, OpenVinoOnAvx2], settings.threads[0], settings)
+        put(settings.results.held_to_avx2, held)
+
+
+def run_overhead(workload: Workload, settings: Settings) -> None:
+    if prepared := prepare(workload, settings):
+        put(settings.results.contests, measure(prepared, settings.runtimes, 1, settings))
+
+
+REPORTS = {
+    "startup": report_startup,
+    "new-shape": report_new_shapes,
+    "arena": report_arena,
+    "profiling": report_profiling,
+    "kernels": report_kernels,
+}
+# Long workloads come last, so that a run that is cut short has the most to show.
+PARTS: dict[str, Callable[[Settings], None]] = {
+    **{workload.name: partial(run_workload, workload) for workload in WORKLOADS if not workload.is_long},
+    **{workload.name: partial(run_overhead, workload) for workload in OVERHEADS},
+    **REPORTS,
+    **{workload.name: partial(run_workload, workload) for workload in WORKLOADS if workload.is_long},
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description="Measures Treadle beside its peers.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", metavar="PART", help=f"by default all of {', '.join(PARTS)}")
+    parser.add_argument("--skip", action="append", default=[], metavar="PART", help="may be repeated")
     parser.add_argument("--threads", type=int, action="append", help="may be repeated; by default 1 and 2")
     parser.add_argument("--rounds", type=int, default=10, help="by default 10")
-    peers = parser.add_mutually_exclusive_group()
-    peers.add_argument("--no-openvino", action="store_true", help="compare with ONNX Runtime alone")
-    peers.add_argument("--avx2", action="store_true", help="only compare with OpenVINO, both held to AVX2")
-    parser.add_argument("--write", action="store_true", help=f"put the results into docs/{PAGE.name} and {CHART.name}")
+    parser.add_argument("--no-openvino", action="store_true", help="compare with ONNX Runtime alone")
+    parser.add_argument(
+        "--write",
+        action="store_true",
+        help=f"after each part, rewrite docs/{PAGE.name} and its chart. Named parts join the results in "
+        f"bench/{SAMPLES.name} if those have the same versions, hardware and rounds; otherwise those are dropped",
+    )
     arguments = parser.parse_args()
-    if unknown := sorted(set(arguments.names) - set(NAMES)):
-        parser.error(f"there is no {', '.join(unknown)}; there are {', '.join(NAMES)}")
+    if unknown := sorted({*arguments.names, *arguments.skip} - set(PARTS)):
+        parser.error(f"there is no {', '.join(unknown)}; there are {', '.join(PARTS)}")
     if arguments.rounds < 2:
         parser.error("a spread needs at least 2 rounds")
     if min(arguments.threads or [1]) < 1:
@@ -44,34 +94,31 @@ def parse_arguments() -> argparse.Namespace:
 
 def describe_setting(settings: Settings) -> str:
     versions = [f"{peer.title} {importlib.metadata.version(peer.distribution)}" for peer in settings.peers]
-    processor = Path("/proc/cpuinfo").read_text()
     name, family, model = (
-        re.findall(rf"^{key}\s*: (.*)", processor, re.M) for key in ("model name", "cpu family", "model")
+        re.findall(rf"^{key}\s*: (.*)", PROCESSOR, re.M) for key in ("model name", "cpu family", "model")
     )
     hardware = f"{name[0]} (family {family[0]}, model {model[0]})" if name and family and model else os.uname().machine
+    widest = "AVX-512, " if " avx512f" in PROCESSOR else "AVX2, " if HAS_AVX2 else ""
     software = ", ".join([f"Treadle {treadle.__version__}", *versions, f"Python {sys.version.split()[0]}"])
-    return f"{software}.\n{hardware}, {len(os.sched_getaffinity(0))} logical cores."
+    cores = len(os.sched_getaffinity(0))
+    return f"{software}.\n{hardware}, {widest}{cores} logical cores. {settings.rounds} alternating rounds."
 
 
-def run(arguments: argparse.Namespace, settings: Settings) -> None:
-    names = arguments.names or NAMES
-    workloads = [workload for workload in WORKLOADS if workload.name in names]
-    for_avx2 = [workload for workload in workloads if arguments.names or not workload.is_long]
-    settings.publish("setting", describe_setting(settings))
-    if arguments.avx2:
-        return report_avx2(for_avx2, settings)
-    if workloads:
-        contests = report_speed(workloads, settings)
-        if arguments.write:
-            CHART.write_text(chart_of(contests))
-        report_limits(contests, settings)
-    if overheads := [workload for workload in OVERHEADS if workload.name in names]:
-        report_overheads(overheads, settings)
-    for name, report in REPORTS.items():
-        if name in names:
-            report(settings)
-    if not arguments.names and OpenVino in settings.peers and os.uname().machine == "x86_64":
-        report_avx2(for_avx2, settings)
+def write(results: Results) -> None:
+    results.save(SAMPLES)
+    CHART.write_text(chart_of(entries_of(WORKLOADS, results.contests)))
+    PAGE.write_text(with_sections(PAGE.read_text(), sections_of(results, WORKLOADS, OVERHEADS, ENDS_AT_AVX2)))
+
+
+def run_part(name: str, settings: Settings) -> None:
+    start = time.perf_counter()
+    try:
+        PARTS[name](settings)
+    except Exception:  # The other parts are worth having all the same.
+        traceback.print_exc()
+        settings.faults.append(f"{name} was not finished")
+    show_progress("")
+    print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
 
 
 def main() -> int:
@@ -81,11 +128,17 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         peers = [OnnxRuntime] if arguments.no_openvino else PEERS
         settings = Settings(list(peers), arguments.threads or [1, 2], arguments.rounds, Path(folder))
+        setting = describe_setting(settings)
+        continues = arguments.write and arguments.names
+        settings.results = Results.continued_from(SAMPLES, setting) if continues else Results(setting)
         try:
-            run(arguments, settings)
-        finally:  # What was measured before an interruption is kept.
-            if arguments.write:
-                PAGE.write_text(with_sections(PAGE.read_text(), settings.sections))
+            for name in [name for name in arguments.names or PARTS if name not in arguments.skip]:
+                run_part(name, settings)
+                if arguments.write:
+                    write(settings.results)
+        finally:  # What was measured before an interruption is shown.
+            sections = sections_of(settings.results, WORKLOADS, OVERHEADS, ENDS_AT_AVX2)
+            print(*filter(None, sections.values()), sep="\n\n")
     for fault in dict.fromkeys(settings.faults):
         print(f"error: {fault}", file=sys.stderr)
     return 1 if settings.faults else 0

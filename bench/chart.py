@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from bench.measure import Contest
+from bench.speed import Entry
 
 WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 760, 290, 56, 62, 12, 10
 COLOURS = ["#1f5fa8", "#e08a1e", "#3a8f5c", "#8a4fa0"]
@@ -18,9 +18,9 @@ def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
     return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{colour}"/>'
 
 
-def chart_of(contests: Sequence[Contest]) -> str:
+def chart_of(entries: Sequence[Entry]) -> str:
     """The scale is logarithmic and bars start at 1, so that a loss is as long as the same win."""
-    leads = {(contest.workload.title, contest.threads): contest.lead for contest in contests if contest.lead}
+    leads = {(workload.title, contest.threads): contest.lead for workload, contest in entries if contest.lead}
     titles = list(dict.fromkeys(title for title, _ in leads))
     counts = list(dict.fromkeys(threads for _, threads in leads))
     lowest = math.floor(math.log2(min([0.5, *leads.values()])))

@@ -1,20 +1,20 @@
 """Times one workload on several runtimes in alternating rounds, and compares their outputs."""
 
 import math
-import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import treadle
-from bench.runtimes import Feed, Runtime, Treadle
+from bench.results import Contest, Outcome
+from bench.runtimes import Feed, FixedSizes, Runtime, Treadle
 from bench.settings import Settings, show_progress
 from bench.worker import Subject, Worker, WorkerError
-from bench.workload import Workload
+from bench.workload import Workload, single_call
 
 ROUND_SECONDS = 0.1
 
@@ -29,57 +29,27 @@ class Prepared:
     feeds: Sequence[Feed]
 
 
-@dataclass
-class Outcome:
-    """Of one runtime on one workload."""
-
-    title: str
-    failure: str = ""
-    samples: list[float] = field(default_factory=list)
-    """Seconds for each unit of a call. Empty after a failure."""
-    peak_bytes: int = 0
-    difference: float | None = None
-    """Between its outputs and those of the first peer."""
-
-    @property
-    def seconds(self) -> float:
-        return statistics.median(self.samples)
+def prepare(workload: Workload, settings: Settings) -> Prepared | None:
+    """Nothing if its files cannot be had, which the results then say."""
+    show_progress(f"preparing {workload.name}")
+    try:
+        sources, feeds = workload.models(settings.folder), workload.feeds()
+    except (OSError, RuntimeError) as error:
+        settings.results.left_out[workload.name] = str(error)
+        return None
+    settings.results.left_out.pop(workload.name, None)
+    pairs = zip(sources, workload.compile_options, strict=True)
+    return Prepared(workload, sources, [settings.compiled(source, **options) for source, options in pairs], feeds)
 
 
-@dataclass
-class Contest:
-    prepared: Prepared
-    threads: int
-    ours: Outcome
-    peers: list[Outcome]
-
-    @property
-    def workload(self) -> Workload:
-        return self.prepared.workload
-
-    def lead_on(self, peer: Outcome) -> float | None:
-        return peer.seconds / self.ours.seconds if peer.samples and self.ours.samples else None
-
-    @property
-    def lead(self) -> float | None:
-        """On the fastest peer that can run it."""
-        return min(filter(None, map(self.lead_on, self.peers)), default=None)
-
-
-def prepare(workloads: Sequence[Workload], settings: Settings, notes: list[str]) -> Iterator[Prepared]:
-    for workload in workloads:
-        show_progress(f"preparing {workload.name}")
-        try:
-            sources = workload.models(settings.folder)
-            pairs = zip(sources, workload.compile_options, strict=True)
-            compiled = [settings.compiled(source, **options) for source, options in pairs]
-            prepared = Prepared(workload, sources, compiled, workload.feeds())
-        except Exception as error:  # The other workloads are worth having when one model cannot be had.
-            notes.append(f"{workload.title} was left out: {error}")
-            if isinstance(error, treadle.Error):
-                settings.faults.append(f"{workload.name} did not compile")
-            continue
-        yield prepared
+def fixed_sizes(prepared: Prepared) -> FixedSizes | None:
+    """Where every call has the same shapes, the peers are told so: they are faster for knowing it."""
+    shapes = [{name: array.shape for name, array in feed.items()} for feed in prepared.feeds]
+    if prepared.workload.program is not single_call or any(other != shapes[0] for other in shapes):
+        return None
+    inputs = treadle.load(prepared.compiled[0]).inputs
+    sizes = [pair for value in inputs for pair in zip(value.shape or (), shapes[0][value.name], strict=False)]
+    return FixedSizes(shapes[0], {name: size for name, size in sizes if isinstance(name, str)})
 
 
 def difference(answers: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]]) -> float:
@@ -96,6 +66,7 @@ def difference(answers: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any
 def measure(prepared: Prepared, runtimes: Sequence[type[Runtime]], threads: int, settings: Settings) -> Contest:
     """Treadle comes first among `runtimes`. They take turns, so that a slow spell of the machine falls on all alike."""
     workload, feeds = prepared.workload, prepared.feeds
+    fixed = fixed_sizes(prepared)
     show_progress(f"timing {workload.name} at {threads} threads")
     outcomes = [Outcome(runtime.title) for runtime in runtimes]
     answers: list[list[list[Any]]] = [[] for _ in runtimes]
@@ -105,7 +76,7 @@ def measure(prepared: Prepared, runtimes: Sequence[type[Runtime]], threads: int,
             worker = stack.enter_context(Worker(runtime))
             files = prepared.compiled if issubclass(runtime, Treadle) else prepared.sources
             try:
-                worker.call(Subject.start, files, threads, feeds, workload.program)
+                worker.call(Subject.start, files, threads, feeds, workload.program, fixed)
                 call_seconds, answers[index] = worker.call(Subject.warm_up)
                 if call_seconds < ROUND_SECONDS / 100:
                     call_seconds = worker.call(Subject.time_passes, math.ceil(100 / len(feeds)))
@@ -116,7 +87,7 @@ def measure(prepared: Prepared, runtimes: Sequence[type[Runtime]], threads: int,
             for worker, outcome, call_seconds in ready[::-1] if turn % 2 else ready:
                 passes = math.ceil(ROUND_SECONDS / (call_seconds * len(feeds)))
                 seconds = worker.call(Subject.time_passes, passes, refills_caches=call_seconds < ROUND_SECONDS)
-                outcome.samples.append(seconds / workload.units)
+                outcome.samples.append(float(f"{seconds / workload.units:.5g}"))
         for worker, outcome, _ in ready:
             outcome.peak_bytes = worker.call(Subject.peak_resident_bytes)
 
@@ -127,4 +98,4 @@ def measure(prepared: Prepared, runtimes: Sequence[type[Runtime]], threads: int,
         settings.faults.append(f"{workload.name} failed")
     if (outcomes[0].difference or 0) > workload.tolerance:
         settings.faults.append(f"{workload.name} gave another answer than {outcomes[1].title}")
-    return Contest(prepared, threads, outcomes[0], outcomes[1:])
+    return Contest(workload.name, threads, outcomes[0], outcomes[1:])

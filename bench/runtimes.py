@@ -8,10 +8,17 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Feed = Mapping[str, Any]
 Run = Callable[[Feed], Any]
+
+
+class FixedSizes(NamedTuple):
+    """The sizes that all calls have."""
+
+    by_input: Mapping[str, tuple[int, ...]]
+    by_dimension: Mapping[str, int]
 
 
 class Runtime:
@@ -19,6 +26,7 @@ class Runtime:
 
     title: str
     distribution: str
+    fixed: FixedSizes | None = None
 
     def open(self, path: Path, threads: int) -> Run:
         raise NotImplementedError
@@ -65,6 +73,8 @@ class OnnxRuntime(Runtime):
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
         options.log_severity_level = 3
+        for name, size in self.fixed.by_dimension.items() if self.fixed else ():
+            options.add_free_dimension_override_by_name(name, size)
         if save_optimized:
             options.optimized_model_filepath = str(save_optimized)
         if path.name.endswith(self.OPTIMIZED_SUFFIX):
@@ -91,7 +101,11 @@ class OpenVino(Runtime):
             "NUM_STREAMS": 1,
             "ENABLE_HYPER_THREADING": True,
         }
-        request = self.package.Core().compile_model(path, "CPU", settings).create_infer_request()
+        core = self.package.Core()
+        model = core.read_model(path) if self.fixed else path
+        if self.fixed:
+            model.reshape({name: self.package.PartialShape(list(shape)) for name, shape in self.fixed.by_input.items()})
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
         return partial(request.infer, share_inputs=True, share_outputs=True)
 
 

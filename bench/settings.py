@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import treadle
+from bench.results import Results
 from bench.runtimes import Runtime, Treadle
 
 
@@ -18,8 +19,7 @@ class Settings:
     """For files that last as long as the run."""
     faults: list[str] = field(default_factory=list)
     """Where Treadle failed or gave another answer."""
-    sections: dict[str, str] = field(default_factory=dict)
-    """The results so far, in Markdown."""
+    results: Results = field(default_factory=lambda: Results(setting=""))
 
     @property
     def runtimes(self) -> list[type[Runtime]]:
@@ -33,9 +33,7 @@ class Settings:
         return path
 
     def publish(self, name: str, text: str) -> None:
-        show_progress("")
-        print(f"{text}\n", flush=True)
-        self.sections[name] = text
+        self.results.reports[name] = text
 
 
 def show_progress(activity: str) -> None:

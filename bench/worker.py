@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from bench.runtimes import Feed, Run, Runtime
+from bench.runtimes import Feed, FixedSizes, Run, Runtime
 from bench.workload import Program, single_call
 
 PATIENCE_SECONDS = 120
@@ -28,16 +28,24 @@ class Subject:
     """A runtime inside its process. Its methods are what a `Worker` may be asked to call."""
 
     run: Run
+    files: Sequence[Path]
+    threads: int
     feeds: Sequence[Feed]
 
     def __init__(self, runtime: type[Runtime]) -> None:
         self.runtime = runtime()
 
     def start(
-        self, files: Sequence[Path], threads: int, feeds: Sequence[Feed], program: Program = single_call
+        self,
+        files: Sequence[Path],
+        threads: int,
+        feeds: Sequence[Feed],
+        program: Program = single_call,
+        fixed: FixedSizes | None = None,
     ) -> tuple[float, float]:
         """Opens the models. Returns the seconds until they are open, and until the first feed has its answer."""
-        self.feeds = feeds
+        self.files, self.threads, self.feeds = files, threads, feeds
+        self.runtime.fixed = fixed
         start = time.perf_counter()
         self.run = program(self.runtime, files, threads)
         opened = time.perf_counter()
