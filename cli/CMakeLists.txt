@@ -7,5 +7,5 @@ target_include_directories(treadle_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(treadle_cli SYSTEM PRIVATE ${JSON_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
 # The time goes into the library, and optimising CLI11 and the JSON library would double this part of the build.
 target_compile_options(treadle_cli PRIVATE -O0)
-target_link_libraries(treadle_cli PRIVATE treadle fmt::fmt CLI11::CLI11)
+target_link_libraries(treadle_cli PRIVATE treadle fmt::fmt CLI11::CLI11 Threads::Threads)
 set_target_properties(treadle_cli PROPERTIES OUTPUT_NAME treadle INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")

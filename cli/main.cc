@@ -44,6 +44,8 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--no-tie-dims", arguments.no_tie_dims, "Let input dimensions of one name differ")->group(onnx);
   add_list(command, "--feedable", arguments.feedable, "NAME", "Keep this initialiser as an optional input")
       ->group(onnx);
+  add_list(command, "--state", arguments.state, "INPUT=OUTPUT|auto", "Carry this output to the next run as this input")
+      ->group(onnx);
   add_list(command, "--pin", arguments.pins, "NODE=ENGINE", "Run this node on this engine")->group(onnx);
 
   const char* compiled = "With a .trdl file";
@@ -56,7 +58,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
 
 void add_threads_option(CLI::App& command, Arguments& arguments) {
   command.add_option("--threads", arguments.threads, "By default, as many as the process may use")
-      ->check(CLI::Range(1, 4096));
+      ->check(CLI::Range(1, 256).description(""));
 }
 
 void add_timeout_option(CLI::App& command, Arguments& arguments) {
@@ -77,6 +79,7 @@ void add_run_options(CLI::App& command, Arguments& arguments) {
   add_list(command, "--input", arguments.inputs, "NAME=FILE", "An input from an .npy or .pb file; others are made up");
   add_list(command, "--dim", arguments.dims, "NAME=N",
            "The size of a dimension, or of 'INPUT[AXIS]', in made-up inputs");
+  add_list(command, "--fill", arguments.fills, "NAME=NUMBER", "Make up this input with this number in every element");
   add_threads_option(command, arguments);
   add_bytes_option(command, "--memory-limit", arguments.memory_limit, "Refuse a run that needs more, as in 64MiB");
   add_timeout_option(command, arguments);
@@ -95,7 +98,9 @@ void add_debugging_options(CLI::App& run, Arguments& arguments) {
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& compile = add_command(app, "compile", "Write a model file", compile_command, arguments);
   add_model_options(compile, arguments);
-  compile.add_option("-o,--output", arguments.output, "The .trdl file to write")->required()->type_name("FILE");
+  compile.add_option("-o,--output", arguments.output, "The model file to write, as in model.trdl")
+      ->required()
+      ->type_name("FILE");
 
   CLI::App& run = add_command(app, "run", "Run a model once and summarise its outputs", run_command, arguments);
   add_run_options(run, arguments);

@@ -14,7 +14,7 @@ set_property(SOURCE support/folders.cc PROPERTY COMPILE_DEFINITIONS
   TREADLE_BUILD_FOLDER="${PROJECT_BINARY_DIR}" TREADLE_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(plugins)
-set_source_files_properties(plugins/faulty_plugin.cc PROPERTIES HEADER_FILE_ONLY ON)
+set_source_files_properties(plugins/faulty_plugin.cc plugins/planted_plugin.cc PROPERTIES HEADER_FILE_ONLY ON)
 add_dependencies(treadle_tests treadle_testing treadle_fake)
 
 add_test(NAME download_minilm

@@ -27,6 +27,8 @@ void bench_command(const Arguments& arguments) {
   const Tensors inputs = gather_inputs(model, arguments);
   const RunOptions options{.timeout = arguments.timeout};
   const auto time_run = [&] {
+    // The inputs fit only the state that the first run starts from.
+    session.reset();
     const Stopwatch run;
     session.run(inputs, options);
     return run.seconds();

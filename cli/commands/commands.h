@@ -34,6 +34,7 @@ struct Arguments {
   std::vector<std::string> keep;
   bool no_tie_dims = false;
   std::vector<std::string> feedable;
+  std::vector<std::string> state;
   std::vector<std::string> pins;
   bool no_mmap = false;
   bool check_weights = false;
@@ -41,6 +42,7 @@ struct Arguments {
 
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
+  std::vector<std::string> fills;
   int threads = 0;
   std::optional<size_t> memory_limit;
   std::optional<double> timeout;

@@ -7,8 +7,10 @@
 namespace treadle::cli {
 
 void compile_command(const Arguments& arguments) {
-  if (!is_compiled(arguments.output)) {
-    throw UsageError(fmt::format("the name of a model file ends in .trdl, unlike {:?}", arguments.output));
+  std::error_code ignored;
+  if (arguments.output.ends_with(".onnx") || std::filesystem::equivalent(arguments.model, arguments.output, ignored)) {
+    throw UsageError(
+        fmt::format("{:?} is a name for the source; call the model file something.trdl", arguments.output));
   }
   const Stopwatch stopwatch;
   const Model model = open_model(arguments);

@@ -97,7 +97,8 @@ void print_nodes(const std::vector<NodeReport>& nodes, const std::string& indent
     const std::string origin = origins_text(node.names);
     fmt::print("  {:10} {:24} {}{}\n", node.engine.empty() ? "-" : printable(node.engine), indent + printable(node.op),
                results_text(node), origin.empty() ? "" : "  from " + origin);
-    for (const std::string& refusal : node.refusals) fmt::print("  {:10} {}  refused by {}\n", "", indent, refusal);
+    for (const std::string& refusal : node.refusals)
+      fmt::print("  {:10} {}  refused by {}\n", "", indent, printable(refusal));
     for (size_t index = 0; index < node.subgraphs.size(); ++index) {
       fmt::print("  {:10} {}  subgraph {}\n", "", indent, index);
       print_nodes(node.subgraphs[index], indent + "    ", counts);
@@ -119,17 +120,19 @@ void print_report(const Model& model, const ModelReport& report, std::optional<s
   for (const auto& [key, value] : model.metadata()) fmt::print("  {}: {}\n", printable(key), printable(value));
   print_infos("inputs", model.inputs());
   print_infos("outputs", model.outputs());
+  if (!model.state().empty()) print_infos("state", model.state());
   if (!report.ranges.empty()) fmt::print("ranges\n");
   for (const std::string& range : report.ranges) fmt::print("  {}\n", printable(range));
   fmt::print("memory bound\n  {}\n", bound ? format_bytes(*bound) : "none: " + report.unbounded_reason);
 }
 
 void draw_pictures(const Model& model, const Arguments& arguments) {
+  const Tensors inputs = arguments.memory_plan.empty() ? Tensors() : gather_inputs(model, arguments);
   const Progress progress("drawing");
   if (!arguments.graph.empty()) draw_graph(model, arguments.graph);
   if (arguments.memory_plan.empty()) return;
   Session session = open_session(model, arguments);
-  draw_memory_plan(session, gather_inputs(model, arguments), arguments.memory_plan, {.timeout = arguments.timeout});
+  draw_memory_plan(session, inputs, arguments.memory_plan, {.timeout = arguments.timeout});
 }
 
 }  // namespace
@@ -148,6 +151,7 @@ void inspect_command(const Arguments& arguments) {
   }
   print_json({{"inputs", infos_json(model.inputs())},
               {"outputs", infos_json(model.outputs())},
+              {"state", infos_json(model.state())},
               {"metadata", model.metadata()},
               {"ranges", report.ranges},
               {"memory_bound", bound ? Json(*bound) : Json()},

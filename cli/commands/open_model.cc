@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <fstream>
+
 #include "commands/settings.h"
 #include "commands/terminal.h"
 
@@ -20,7 +22,7 @@ Model compile_onnx(const Arguments& arguments) {
 Model load_compiled(const Arguments& arguments) {
   if (!arguments.ranges.empty() || !arguments.engines.empty() || arguments.no_optimize || arguments.no_tie_dims ||
       !arguments.feedable.empty() || !arguments.pins.empty() || !arguments.disabled_passes.empty() ||
-      !arguments.keep.empty()) {
+      !arguments.keep.empty() || !arguments.state.empty()) {
     throw UsageError(
         fmt::format("{:?} is compiled already; the options of compiling need its .onnx file", arguments.model));
   }
@@ -63,6 +65,14 @@ CompileOptions compile_options(const Arguments& arguments) {
     if (!range) throw UsageError(fmt::format("cannot read the range {:?}; write it as {}", text, usage));
     options.ranges.push_back(*range);
   }
+  for (const std::string& text : arguments.state) {
+    if (text == "auto") {
+      options.find_state = true;
+      continue;
+    }
+    const Setting pair = parse_setting(text, FreeText::value, "--state INPUT=OUTPUT or --state auto");
+    options.state[pair.key] = pair.value;
+  }
   for (const std::string& text : arguments.pins) {
     const Setting pin = parse_setting(text, FreeText::key, "--pin NODE=ENGINE");
     options.pins[pin.key] = pin.value;
@@ -70,7 +80,14 @@ CompileOptions compile_options(const Arguments& arguments) {
   return options;
 }
 
-bool is_compiled(const std::filesystem::path& path) { return path.extension() == ".trdl"; }
+bool is_compiled(const std::filesystem::path& path) {
+  if (path.extension() == ".trdl") return true;
+  std::string magic(4, 0);
+  std::error_code ignored;
+  // Opening a pipe would wait for a writer.
+  if (std::filesystem::is_regular_file(path, ignored)) std::ifstream(path).read(magic.data(), std::ssize(magic));
+  return magic == "TRDL";
+}
 
 Model open_model(const Arguments& arguments) {
   Model model = is_compiled(arguments.model) ? load_compiled(arguments) : compile_onnx(arguments);

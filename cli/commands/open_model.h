@@ -8,6 +8,7 @@ namespace treadle::cli {
 
 Registry open_registry(const Arguments& arguments);
 CompileOptions compile_options(const Arguments& arguments);
+// By its name or its first bytes.
 bool is_compiled(const std::filesystem::path& path);
 // Compiles or loads, and prints the warnings.
 Model open_model(const Arguments& arguments);

@@ -39,6 +39,23 @@ Model open_for_dumps(Arguments arguments) {
   return model;
 }
 
+// Tells the check's own error from a kernel's.
+class NanWatch : public Observer {
+ public:
+  bool has_found = false;
+
+  void before(const StepEvent& step) override { check_->before(step); }
+  void after(const StepEvent& step) override {
+    step.run->synchronize();
+    has_found = true;
+    check_->after(step);
+    has_found = false;
+  }
+
+ private:
+  std::unique_ptr<Observer> check_ = make_nan_check();
+};
+
 // Throws the error of the very node that makes the NaN, if the check has stopped at a fused one.
 void check_nan_unfused(const Model& model, const Error& error, const Tensors& inputs, Arguments arguments) {
   bool is_fused = false;
@@ -66,7 +83,7 @@ void run_command(const Arguments& arguments) {
       arguments.trace ? make_trace([](std::string_view line) { fmt::print(stderr, "{}\n", line); }) : nullptr;
   const auto add_value = [&](const DumpedValue& value) { values.add(value.name, value.tensor, value.iterations()); };
   const auto dump = arguments.dumps.empty() ? nullptr : make_dump(arguments.dumps, add_value);
-  const auto check = arguments.check_nan ? make_nan_check() : nullptr;
+  const auto check = arguments.check_nan ? std::make_unique<NanWatch>() : nullptr;
   const auto observer = trace || dump || check ? make_group({trace.get(), dump.get(), check.get()}) : nullptr;
 
   std::optional<Progress> progress;
@@ -76,7 +93,7 @@ void run_command(const Arguments& arguments) {
   try {
     results = session.run(inputs, {.timeout = arguments.timeout, .observer = observer.get()});
   } catch (const KernelError& error) {
-    if (arguments.check_nan) check_nan_unfused(model, error, inputs, arguments);
+    if (check && check->has_found) check_nan_unfused(model, error, inputs, arguments);
     throw;
   }
   const double seconds = stopwatch.seconds();

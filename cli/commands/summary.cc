@@ -47,6 +47,7 @@ Json summarize(const Tensor& tensor) {
 
 std::string element_text(const Json& element) {
   if (element.is_string()) return fmt::format("{:?}", element.get<std::string>());
+  if (element.is_number_float() && std::isnan(element.get<double>())) return "nan";
   return element.is_number_float() ? fmt::format("{:.6g}", element.get<double>()) : element.dump();
 }
 

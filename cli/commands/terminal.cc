@@ -8,13 +8,14 @@
 namespace treadle::cli {
 namespace {
 
-bool shows_progress() { return isatty(STDERR_FILENO) != 0; }
+constexpr std::chrono::milliseconds progress_interval{200};
 
 }  // namespace
 
 std::string printable(std::string_view name) {
   std::string quoted = fmt::format("{:?}", name);
-  return quoted.size() == name.size() + 2 ? std::string(name) : quoted;
+  const auto harmless = static_cast<size_t>(std::ranges::count(name, '"') + std::ranges::count(name, '\\'));
+  return quoted.size() == name.size() + harmless + 2 ? std::string(name) : quoted;
 }
 
 std::string origins_text(const std::vector<std::string>& names) {
@@ -53,12 +54,21 @@ void print_json(const Json& document) {
   fmt::print("{}\n", document.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }
 
-Progress::Progress(std::string_view activity) {
-  if (shows_progress()) fmt::print(stderr, "{}...", activity);
+Progress::Progress(std::string activity) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  ticker_ = std::thread([activity = std::move(activity), done = done_.get_future()] {
+    const Stopwatch stopwatch;
+    bool is_shown = false;
+    for (; done.wait_for(progress_interval) == std::future_status::timeout; is_shown = true) {
+      std::fprintf(stderr, "\r%s... %.1f s", activity.c_str(), stopwatch.seconds());
+    }
+    if (is_shown) std::fputs("\r\x1b[K", stderr);
+  });
 }
 
 Progress::~Progress() {
-  if (shows_progress()) std::fputs("\r\x1b[K", stderr);
+  done_.set_value();
+  if (ticker_.joinable()) ticker_.join();
 }
 
 }  // namespace treadle::cli

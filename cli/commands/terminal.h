@@ -3,9 +3,11 @@
 
 #include <chrono>
 #include <cstddef>
+#include <future>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 namespace treadle::cli {
@@ -25,13 +27,17 @@ std::string format_seconds(double seconds);
 void print_table(const Table& rows, std::string_view indent = "");
 void print_json(const Json& document);
 
-// Shows what is being done, on a terminal only, for as long as it lives.
+// Shows what is being done and for how long, on a terminal only, while it lives. Short work shows nothing.
 class Progress {
  public:
-  explicit Progress(std::string_view activity);
+  explicit Progress(std::string activity);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
+
+ private:
+  std::promise<void> done_;
+  std::thread ticker_;
 };
 
 class Stopwatch {

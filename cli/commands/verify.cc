@@ -9,14 +9,28 @@
 
 namespace treadle::cli {
 
+namespace {
+
+// Spares a second copy of the model that is compiled already.
+Verification verify_source(const Model& model, const Arguments& arguments, const Tensors& inputs,
+                           const VerifyOptions& options) {
+  const CompileOptions asked = compile_options(arguments);
+  const ModelSource source = [&](const CompileOptions& variant) {
+    const bool is_asked = variant.optimize && variant.disabled_passes == asked.disabled_passes;
+    return is_asked ? model : compile(arguments.model, variant);
+  };
+  return verify(source, asked, inputs, options);
+}
+
+}  // namespace
+
 void verify_command(const Arguments& arguments) {
   const Model model = open_model(arguments);
   const Tensors inputs = gather_inputs(model, arguments);
   const VerifyOptions options{arguments.tolerance, arguments.threads, arguments.timeout};
   std::optional<Progress> progress("verifying");
-  const Verification result = is_compiled(arguments.model)
-                                  ? verify(model, inputs, options)
-                                  : verify(arguments.model, compile_options(arguments), inputs, options);
+  const Verification result =
+      is_compiled(arguments.model) ? verify(model, inputs, options) : verify_source(model, arguments, inputs, options);
   progress.reset();
   if (arguments.json) {
     print_json({{"matches", result.matches},

@@ -161,14 +161,21 @@ Profile profile(Session& session, const Tensors& inputs, const ProfileOptions& o
   }
   Profiler profiler;
   const RunOptions run_options{.timeout = options.timeout, .observer = &profiler};
-  session.run(inputs, run_options);
+  const Tensors state = session.get_state();
+  const auto time_run = [&] {
+    const double start = clock_seconds();
+    session.run(inputs, run_options);
+    const double seconds = clock_seconds() - start;
+    // The inputs fit only the state that they came with.
+    if (!state.empty()) session.set_state(state);
+    return seconds;
+  };
+  time_run();
   std::vector<double> run_seconds;
   const double deadline = clock_seconds() + default_profile_seconds;
   while (run_seconds.size() <
          options.runs.value_or(clock_seconds() < deadline ? most_default_runs : least_profiled_runs)) {
-    const double start = clock_seconds();
-    session.run(inputs, run_options);
-    run_seconds.push_back(clock_seconds() - start);
+    run_seconds.push_back(time_run());
   }
   return profile_from(profiler, run_seconds);
 }

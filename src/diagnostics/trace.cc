@@ -31,7 +31,13 @@ class Trace : public Observer {
  public:
   explicit Trace(std::function<void(std::string_view)> write) : write_(std::move(write)) {}
 
-  void after(const StepEvent& step) override { write_(line_for(step) + (step.choice >= 0 ? choice_text(step) : "")); }
+  void before(const StepEvent& step) override {
+    if (is_told_first(step)) write_(line_for(step));
+  }
+
+  void after(const StepEvent& step) override {
+    if (!is_told_first(step)) write_(line_for(step) + (step.choice >= 0 ? choice_text(step) : ""));
+  }
 
   void inferred(const Operands& operands) override {
     const Node& node = operands.node();
@@ -52,6 +58,9 @@ class Trace : public Observer {
   }
 
  private:
+  // So that the last line names a kernel that fails or hangs. One that sizes its outputs has a line for their ranges.
+  static bool is_told_first(const StepEvent& step) { return step.operands != nullptr && !reports_shapes(*step.node); }
+
   static std::string line_for(const StepEvent& step) {
     std::string line = fmt::format("{:>4} {}", step.index, step.kind);
     if (step.node != nullptr) line += " " + step.node->describe();

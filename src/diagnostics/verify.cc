@@ -17,9 +17,15 @@ namespace {
 // Values past this are not kept for comparing.
 constexpr size_t most_recorded_bytes = size_t{2} << 30;
 
+// By what they are called in a message: the outputs, and the state that the run leaves.
 Tensors run_once(const Model& model, const Tensors& inputs, const VerifyOptions& options,
                  Observer* observer = nullptr) {
-  return Session(model, {.threads = options.threads}).run(inputs, {.timeout = options.timeout, .observer = observer});
+  Session session(model, {.threads = options.threads});
+  Tensors results;
+  for (const auto& [name, tensor] : session.run(inputs, {.timeout = options.timeout, .observer = observer}))
+    results["output " + quote(name)] = tensor;
+  for (const auto& [name, tensor] : session.get_state()) results["state " + quote(name)] = tensor;
+  return results;
 }
 
 double tolerance_for(const Model& model, const VerifyOptions& options) {
@@ -86,7 +92,7 @@ class Verifier {
     for (const auto& [name, expected] : expected_) {
       const Deviation deviation = deviation_of(outputs.at(name), expected);
       if (deviation.error > worst.error)
-        worst = {deviation.error, fmt::format("output {} differs: {}", quote(name), deviation.detail)};
+        worst = {deviation.error, fmt::format("{} differs: {}", name, deviation.detail)};
     }
     return worst;
   }
@@ -156,8 +162,7 @@ class Verifier {
     if (passes.empty() || !matches_without(passes)) {
       result_.explanation +=
           "\nno pass or single kernel is the cause: either rounding adds up, which a larger tolerance allows, or the "
-          "model "
-          "draws random numbers";
+          "model draws random numbers";
       return;
     }
     // The model matches with its first `good` passes, and differs with its first `bad`.

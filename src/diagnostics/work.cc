@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/transformer/dot_product_attention.h"
 #include "treadle/extend/graph.h"
 
 namespace treadle {
@@ -21,6 +22,10 @@ double multiply_adds_of(const Operands& operands) {
   const double results = elements_of(operands.output(0));
   if (op == "DotProductAttention" || op == "Attention" || op == "com.microsoft.MultiHeadAttention") {
     return 2 * results * size_along(operands.input(1), -2);
+  }
+  if (op == "CachedAttention") {
+    const double fresh = attributes.flag("grows") ? size_along(operands.input(1), -2) : 0;
+    return 2 * results * (size_along(operands.input(attention_input::past_key), 0) + fresh);
   }
   if (op == "LSTM" || op == "GRU" || op == "RNN") {
     return size_along(x, 0) * size_along(x, 1) * (elements_of(operands.input(1)) + elements_of(operands.input(2)));
@@ -44,7 +49,10 @@ Work work_of(const Operands& operands) {
   double read = 0;
   double written = 0;
   for (size_t index = 0; index < operands.input_count(); ++index) {
-    if (const TensorView input = operands.input(index)) read += static_cast<double>(input.bytes());
+    const TensorView input = operands.input(index);
+    // Such a cache holds all layers, of which a node reads one.
+    const double layers = op == "CachedAttention" && input.rank() == 5 ? std::max(size_along(input, 1), 1.0) : 1;
+    if (input) read += static_cast<double>(input.bytes()) / layers;
   }
   for (size_t index = 0; index < operands.output_count(); ++index)
     written += static_cast<double>(operands.output(index).bytes());

@@ -5,3 +5,8 @@ foreach(fault without_entry of_another_version that_throws)
   set_target_properties(treadle_${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   add_dependencies(treadle_tests treadle_${fault})
 endforeach()
+
+add_library(treadle_planted MODULE planted_plugin.cc)
+target_compile_options(treadle_planted PRIVATE -O0)
+target_link_libraries(treadle_planted PRIVATE treadle)
+set_target_properties(treadle_planted PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

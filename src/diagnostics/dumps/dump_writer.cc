@@ -36,6 +36,18 @@ std::filesystem::path create_dump_folder(const std::filesystem::path& parent, co
 
 Integers shape_list(std::span<const int64_t> shape) { return {shape.begin(), shape.end()}; }
 
+// In its files, where each string takes as much as the longest.
+size_t dumped_bytes(const Tensor& tensor) {
+  size_t bytes = 0;
+  if (tensor.dtype() == DType::container) {
+    for (const Tensor& item : tensor.items()) bytes += dumped_bytes(item);
+    return bytes;
+  }
+  if (tensor.dtype() != DType::string) return tensor.bytes();
+  for (const std::string_view text : tensor.values<std::string_view>()) bytes = std::max(bytes, text.size());
+  return bytes * tensor.size();
+}
+
 // The args size list with each tensor's bytes and the workspaces' sizes, and the map that says which tensor is which.
 Json arguments_json(const Probe& probe, const std::string& format, const ArgsLayout& layout) {
   const Operands& operands = *probe.event().operands;
@@ -77,9 +89,12 @@ class DumpWriter {
     size_t room = limit;
     for (const Part& part : parts_) {
       Json& data = manifest_[Json::json_pointer(part.place + "/data")];
-      std::string reason = fmt::format("its {} bytes would take the dump past its limit of {}", part.bytes, limit);
-      if (const Tensor tensor = part.bytes <= room ? try_to_read(part, reason) : Tensor()) {
-        room -= part.bytes;
+      std::string reason;
+      const Tensor tensor = part.bytes <= room ? try_to_read(part, reason) : Tensor();
+      const size_t bytes = tensor ? dumped_bytes(tensor) : part.bytes;
+      if (bytes > room) reason = fmt::format("its {} bytes would take the dump past its limit of {}", bytes, limit);
+      if (tensor && bytes <= room) {
+        room -= bytes;
         data = save(part.name, tensor);
       } else {
         data = {{"left_out", text_to_json(reason)}, {"name", part.name}};
@@ -119,7 +134,7 @@ class DumpWriter {
       manifest_["node"]["outputs"][index]["name"] = text_to_json(node_.output(index)->name);
       const Operand output = probe_.task().outputs[index];
       // Until its kernel is done, such an output is only bytes.
-      const bool is_raw = probe_.task().reports || output.dtype == DType::string;
+      const bool is_raw = probe_.task().reports || output.dtype == DType::string || output.dtype == DType::container;
       const size_t bytes = is_raw ? probe_.memory().capacity(output.buffer) : operands.output(index).bytes();
       parts_.push_back({fmt::format("output{}", index), fmt::format("/node/outputs/{}", index), false, bytes,
                         [=, this] { return is_raw ? probe_.read_bytes(output.buffer, bytes) : probe_.read(output); }});

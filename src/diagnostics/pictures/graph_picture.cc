@@ -17,23 +17,22 @@ namespace {
 
 constexpr size_t longest_label_line = 56;
 constexpr size_t most_label_lines = 4;
+constexpr size_t longest_dimension = 20;
+constexpr size_t longest_formula = 100;
 // Past this many nodes, dot's search for the best layout takes minutes.
 constexpr size_t most_nodes_for_best_layout = 500;
 
 // Graphviz gives a backslash a meaning even in its HTML labels.
-std::string label_line(std::string_view text, std::string_view colour = "#222222") {
+std::string label_line(std::string_view text, std::string_view colour = "#222222",
+                       size_t longest = longest_label_line) {
   if (text.empty()) return "";
   std::string line = fmt::format(R"(<br/><font color="{}">)", colour);
-  for (const char character : xml_text(text, longest_label_line)) line.append(character == '\\' ? 2 : 1, character);
+  for (const char character : xml_text(text, longest)) line.append(character == '\\' ? 2 : 1, character);
   return line + "</font>";
 }
 
 std::string title_line(std::string_view text) {
   return "<b>" + label_line(text.empty() ? " " : text).substr(5) + "</b>";
-}
-
-std::string stored_type_text(const Value& value) {
-  return to_string(value.type) + (value.format.is_plain() ? "" : " as " + value.format.name());
 }
 
 class DotWriter {
@@ -51,10 +50,11 @@ class DotWriter {
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       add_edge(graph.outputs()[index], add_port(plan_.model.outputs[index].name, *graph.outputs()[index]));
     }
+    add_legend();
     for (const auto& [from, to] : edges_) text_ += fmt::format("n{} -> n{};\n", from, to);
     return fmt::format(
-        "digraph model {{\ngraph [fontname=Helvetica, fontsize=11, nodesep=0.25, ranksep=0.25{}];\n"
-        "node [fontname=Helvetica, fontsize=10, shape=box, style=\"rounded,filled\", color=\"#777777\", height=0.3];\n"
+        "digraph model {{\ngraph [nodesep=0.25, ranksep=0.25{}];\n"
+        "node [fontname=\"Helvetica, sans-serif\", fontsize=10, shape=box, color=\"#777777\", height=0.3];\n"
         "edge [color=\"#555555\", arrowsize=0.6];\n{}}}\n",
         count_ > most_nodes_for_best_layout ? ", nslimit=1, mclimit=0.2, splines=line" : "", text_);
   }
@@ -63,6 +63,35 @@ class DotWriter {
   size_t add_box(const std::string& label, std::string_view fill, std::string_view style = "rounded,filled") {
     text_ += fmt::format("n{} [label=<{}>, fillcolor=\"{}\", style=\"{}\"];\n", count_, label, fill, style);
     return count_++;
+  }
+
+  // A long formula for a dimension gets a number, which the legend explains.
+  std::string stored_type_text(const Value& value) {
+    std::string text = to_string(value.type);
+    size_t start = 0;
+    for (const Dim dim : value.type.shape) {
+      const std::string formula = to_string(dim);
+      start = text.find(formula, start);
+      if (start == std::string::npos) break;
+      const std::string shown = formula.size() > longest_dimension ? short_name_of(formula) : formula;
+      text.replace(start, formula.size(), shown);
+      start += shown.size();
+    }
+    return text + (value.format.is_plain() ? "" : " as " + value.format.name());
+  }
+
+  std::string short_name_of(const std::string& formula) {
+    const auto [entry, is_new] = short_names_.try_emplace(formula, fmt::format("#{}", short_names_.size() + 1));
+    if (is_new)
+      legend_ +=
+          label_line(entry->second + " = " +
+                         (formula.size() > longest_formula ? formula.substr(0, longest_formula) + "..." : formula),
+                     "#222222", std::string::npos);
+    return entry->second;
+  }
+
+  void add_legend() {
+    if (!legend_.empty()) add_box(title_line("dimensions") + legend_, "#ffffff", "filled,dotted");
   }
 
   size_t add_port(std::string_view name, const Value& value) {
@@ -117,14 +146,14 @@ class DotWriter {
     return end;
   }
 
-  static std::string results_lines(const Node& node) {
+  std::string results_lines(const Node& node) {
     std::string lines;
     for (size_t index = 0; index < std::min(node.outputs().size(), most_label_lines); ++index)
       lines += label_line(stored_type_text(*node.output(index)));
     return lines + (node.outputs().size() > most_label_lines ? label_line("...") : "");
   }
 
-  std::string label_of(const Node& node) const {
+  std::string label_of(const Node& node) {
     constexpr std::string_view grey = "#555555";
     std::string label = title_line(node.op() + (launched_.contains(&node) ? " on " + node.engine : ""));
     label +=
@@ -147,6 +176,8 @@ class DotWriter {
   // The box that each value comes from.
   std::unordered_map<const Value*, size_t> sources_;
   std::set<std::pair<size_t, size_t>> edges_;
+  std::unordered_map<std::string, std::string> short_names_;
+  std::string legend_;
   size_t count_ = 0;
   std::string text_;
 };

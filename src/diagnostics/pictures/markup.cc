@@ -21,7 +21,8 @@ std::string xml_text(std::string_view text, size_t longest) {
 
 std::string_view fill_colour(size_t index) {
   constexpr auto colours = std::to_array<std::string_view>(
-      {"#b9d7f2", "#fcd5a5", "#bfe3b8", "#f5b9bc", "#d6c7ea", "#f3eaa2", "#aee2de", "#e0c9b8", "#f6cbe4", "#cfd8a5"});
+      {"#b9d7f2", "#fcd5a5", "#bfe3b8", "#f5b9bc", "#d6c7ea", "#f3eaa2", "#aee2de", "#e0c9b8", "#f6cbe4", "#cfd8a5",
+       "#7fb2e0", "#f2a65a", "#7cc47a", "#e58388", "#ab92d1", "#d9c84f"});
   return colours[index % colours.size()];
 }
 

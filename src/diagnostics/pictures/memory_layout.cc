@@ -16,6 +16,8 @@ class LayoutObserver : public Observer, public MemoryLayout {
     const Plan& plan = probe.plan();
     steps = static_cast<Index>(plan.steps.size());
     workspaces_.resize(plan.steps.size());
+    has_run.resize(plan.steps.size());
+    has_run[step.index] = true;
     if (step.operands != nullptr) workspaces_[step.index] = probe.workspace_bytes();
     if (step.index + 1 < plan.steps.size()) return;
     find_values(plan);
@@ -97,8 +99,10 @@ MemoryLayout observe_layout(Session& session, const Tensors& inputs, RunOptions 
   LayoutObserver observer;
   const std::unique_ptr<Observer> group = make_group({&observer, options.observer});
   options.observer = group.get();
+  const Tensors state = session.get_state();
   session.run(inputs, options);
-  return {std::move(observer.boxes), std::move(observer.bands), observer.steps};
+  if (!state.empty()) session.set_state(state);
+  return {std::move(observer.boxes), std::move(observer.bands), std::move(observer.has_run), observer.steps};
 }
 
 }  // namespace treadle

@@ -29,10 +29,12 @@ struct MemoryBand {
 struct MemoryLayout {
   std::vector<MemoryBox> boxes;
   std::vector<MemoryBand> bands;
+  // By step.
+  std::vector<bool> has_run;
   Index steps = 0;
 };
 
-// Runs once.
+// Runs once, and leaves the session's state as it was.
 MemoryLayout observe_layout(Session& session, const Tensors& inputs, RunOptions options);
 
 }  // namespace treadle

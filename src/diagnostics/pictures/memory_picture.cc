@@ -34,6 +34,7 @@ class MemoryDrawing {
       : layout_(layout), total_(layout.bands.empty() ? 0 : layout.bands.back().top) {}
 
   std::string svg() {
+    shade_skipped_steps();
     add_axes();
     for (const MemoryBox& box : layout_.boxes) add_box(box);
     add_bands();
@@ -42,6 +43,7 @@ class MemoryDrawing {
              fmt::format("Memory plan: {} in all, and at most {} alive at once (the red line)", size_label(total_),
                          size_label(peak)),
              R"(font-size="15" font-weight="bold")");
+    add_text(plot_left, 42, "Weights, state, inputs and the buffers of outputs are not shown. Grey steps did not run.");
     const double bottom = add_legend();
     return fmt::format(
         R"(<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{:.0f}" font-family="Helvetica, sans-serif" )"
@@ -61,6 +63,18 @@ class MemoryDrawing {
 
   void add_rule(size_t bytes, std::string_view style) {
     text_ += fmt::format("<path d=\"M{} {:.1f}h{}\" {}/>\n", plot_left, y_of(bytes), plot_width, style);
+  }
+
+  void shade_skipped_steps() {
+    const std::vector<bool>& has_run = layout_.has_run;
+    for (auto end = has_run.begin(); end != has_run.end();) {
+      const auto first = std::find(end, has_run.end(), false);
+      end = std::find(first, has_run.end(), true);
+      if (first == end) return;
+      const double x = x_of(static_cast<double>(first - has_run.begin()));
+      text_ += fmt::format("<path d=\"M{:.1f} {}v{}H{:.1f}V{}\" fill=\"#efefef\"/>\n", x, plot_top, plot_height,
+                           x_of(static_cast<double>(end - has_run.begin())), plot_top);
+    }
   }
 
   void add_axes() {
@@ -131,7 +145,7 @@ class MemoryDrawing {
     double x = plot_left;
     double y = y_of(0) + 3 * line_height;
     for (size_t index = 0; index < operators_.size(); ++index) {
-      const double width = 30 + letter_width * static_cast<double>(operators_[index].size());
+      const double width = 36 + letter_width * static_cast<double>(operators_[index].size());
       if (x + width > plot_left + plot_width) {
         x = plot_left;
         y += 1.5 * line_height;

@@ -1,14 +1,29 @@
 """The commands, their options and their exit statuses."""
 
+import os
+import pty
+import subprocess
+
 import numpy as np
 import pytest
 
 import treadle
+from support import parse_model
 
 ADD = "g (float[batch, 2] x, float[batch, 2] b) => (y) { [sum] y = Add(x, b) }"
 ENDLESS = """g (bool yes) => (y) {
     [forever] y = Loop("", yes, yes) <body = body (int64 i, bool go, bool v) => (bool go, w) { w = Not(v) }>
 }"""
+
+
+def decoder():
+    model = parse_model("""g (float[fresh] x, int64[total] mask, float[seen] past) => (y, present) {
+        present = Concat<axis = 0>(past, x)
+        weights = Cast<to = 1>(mask)
+        y = MatMul(present, weights)
+    }""")
+    model.graph.input[1].type.tensor_type.shape.dim[0].dim_param = "seen + fresh"
+    return model
 
 
 def test_version_and_help(cli):
@@ -96,6 +111,11 @@ def test_the_page_of_operators_is_current(cli, checkout):
         "run model.onnx --dim bach=2",
         "run model.onnx --dim batch=-2",
         "run model.onnx --threads 0",
+        "run model.onnx --fill x=much",
+        "run model.onnx --fill z=1",
+        "run model.onnx --state past",
+        "verify model.onnx --tolerance -1",
+        "replay",
         "run model.onnx --no-mmap",
         "run model.trdl --range batch=2",
         "engines --engine-option instruction_set=avx2",
@@ -130,3 +150,59 @@ def test_a_failure_gives_status_1_and_its_cause(cli, tmp_path, source, arguments
     cli.model(source)
     np.save(tmp_path / "wide.npy", np.ones((1, 2)))
     assert part in cli(*arguments.split(), status=1).stderr
+
+
+def test_a_model_file_is_known_by_its_contents(cli):
+    cli("compile", cli.model(ADD), "--range", "batch=3", "-o", "compiled")
+    assert cli.json("run", "compiled", "--no-mmap", "--check-weights")["outputs"][0]["shape"] == [3, 2]
+
+
+def test_made_up_inputs_are_named_and_can_be_filled(cli):
+    assert cli("run", cli.model(ADD), "--dim", "batch=3").stdout.startswith("made up x [3, 2], b [3, 2]\n")
+    assert cli.json("run", "model.onnx", "--fill", "x=-2.5", "--fill", "b=1e3")["outputs"][0]["first"] == [997.5] * 2
+
+
+def test_dimensions_of_one_name_can_be_untied(cli):
+    sizes = ["--dim", "x[0]=3", "--dim", "b[0]=1"]
+    assert "batch" in cli("run", cli.model(ADD), *sizes, status=1).stderr
+    assert cli.json("run", "model.onnx", *sizes, "--no-tie-dims")["outputs"][0]["shape"] == [3, 2]
+
+
+def test_an_initialiser_can_stay_feedable(cli):
+    model = cli.model("g (float[1] x, float[1] b) => (y) <float[1] b = {10}> { y = Add(x, b) }")
+    command = ["run", model, "--fill", "x=1", "--feedable", "b"]
+    assert cli.json(*command)["outputs"][0]["first"] == [11]
+    assert cli.json(*command, "--fill", "b=2")["outputs"][0]["first"] == [3]
+
+
+@pytest.mark.parametrize("state", ["auto", "past=present"])
+def test_each_command_takes_a_model_with_state(cli, state):
+    cli("compile", cli.model(decoder()), "--state", state, "-o", "model.trdl")
+    report = cli.json("inspect", "model.trdl")
+    names = [[info["name"] for info in report[key]] for key in ("inputs", "outputs", "state")]
+    assert names == [["x", "mask"], ["y"], ["past"]]
+    assert cli.json("run", "model.trdl", "--dim", "fresh=3", "--fill", "x=2")["outputs"][0]["first"] == [6]
+    for command in ("bench", "profile"):
+        assert cli.json(command, "model.trdl", "--runs", "3")["runs"] == 3
+    cli("verify", "model.trdl")
+
+
+def test_a_dimension_that_is_named_as_a_sum_is_made_up_as_that(cli):
+    sizes = ["--dim", "seen=4", "--dim", "fresh=2"]
+    assert cli.json("run", cli.model(decoder()), *sizes, "--fill", "x=1", "--fill", "past=1")["outputs"][0][
+        "first"
+    ] == [6]
+
+
+def test_long_work_shows_progress_on_a_terminal_only(cli, programs, tmp_path):
+    command = ["run", cli.model(ENDLESS), "--timeout"]
+    assert "running" not in cli(*command, "0.3", status=1).stderr
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([programs / "treadle", *command, "60"], cwd=tmp_path, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while b"running... " not in shown:
+            shown += os.read(screen, 100)
+        process.kill()
+    os.close(screen)
+    assert shown.startswith(b"\r")

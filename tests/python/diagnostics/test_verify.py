@@ -1,0 +1,107 @@
+"""`verify` names the first value that differs, and the pass or kernel that causes it."""
+
+import numpy as np
+import pytest
+
+import treadle
+from support import parse_model
+
+WITH_SUB = """g (float[4, 4] x, float[4, 4] w) => (y) {
+    [project] p = MatMul(x, w)
+    [center] c = Sub(p, x)
+    [mix] m = MatMul(c, w)
+    [squash] y = Tanh(m)
+}"""
+WITH_ABS = WITH_SUB.replace("[center] c = Sub(p, x)", "[magnitude] c = Abs(p)")
+ABS_IN_LOOP = """g (float[2] x) => (y) {
+    trips = Constant<value_int = 4>()
+    [steps] y = Loop(trips, "", x) <body = body (int64 i, bool go, float[2] v) => (bool go, a) {
+        step = Constant<value_float = -1.0>()
+        lower = Add(v, step)
+        [magnitude] a = Abs(lower)
+    }>
+}"""
+ENGINES = ["planted", "cpu", "reference"]
+FEED = {name: np.random.default_rng(seed).uniform(-1, 1, (4, 4)).astype(np.float32) for seed, name in enumerate("xw")}
+
+
+def test_a_right_model_matches(cli):
+    report = cli.json("verify", cli.model(WITH_SUB))
+    assert report["matches"]
+    assert report["largest_error"] <= report["tolerance"] == 1e-4
+    cli("compile", "model.onnx", "-o", "model.trdl")
+    assert cli.json("verify", "model.trdl")["kernels_checked"] >= 2
+
+
+def test_a_wrong_rewrite_is_named_and_can_be_switched_off(cli, planted):
+    command = ["verify", cli.model(WITH_SUB), "--plugin", planted]
+    report = cli.json(*command, status=3)
+    assert (report["value"], report["node"], report["pass"]) == ("c", "center", "planted_pass/add_for_sub")
+    assert (report["matches"], report["engine"]) == (False, "")
+    assert "add_for_sub" in cli(*command, status=3).stdout
+    for name in ("add_for_sub", "planted_pass", "planted_pass/add_for_sub"):
+        cli(*command, "--disable-pass", name)
+    cli(*command, "--tolerance", "100")
+
+
+def test_a_wrong_kernel_is_named_with_or_without_the_source(cli, planted):
+    options = ["--plugin", planted, "--engines", ",".join(ENGINES)]
+    cli("compile", cli.model(WITH_ABS), *options, "-o", "model.trdl")
+    for command in (["model.onnx", *options], ["model.trdl", "--plugin", planted]):
+        report = cli.json("verify", *command, status=3)
+        assert [report[key] for key in ("value", "node", "op", "engine")] == ["c", "magnitude", "Abs", "planted"]
+        assert report["pass"] == ""
+
+
+def test_python_names_the_pass(registry):
+    result = treadle.verify(parse_model(WITH_SUB), FEED, registry=registry)
+    assert not result
+    assert (result.value, result.pass_name) == ("c", "planted_pass/add_for_sub")
+    assert treadle.verify(parse_model(WITH_SUB), FEED, registry=registry, disabled_passes=["add_for_sub"])
+
+
+def test_a_kernel_that_is_wrong_in_one_iteration_is_named_with_it(registry):
+    feed = {"x": np.float32([2.5, 9])}
+    result = treadle.verify(parse_model(ABS_IN_LOOP), feed, registry=registry, engines=ENGINES)
+    assert (result.value, result.op, result.engine) == ("a", "Abs", "planted")
+    assert str(result).count('in Loop "steps" iteration 2') == 2
+    assert "element [0] is -0.5, not 0.5" in str(result)
+
+
+def test_a_kernel_that_fails_where_its_reference_does_not_is_a_difference(registry):
+    source = parse_model(WITH_ABS.replace("Abs", "Neg"))
+    options = {"registry": registry, "engines": ENGINES}
+    for result in (treadle.verify(source, FEED, **options), treadle.verify(treadle.compile(source, **options), FEED)):
+        assert (result.matches, result.op, result.engine) == (False, "Neg", "planted")
+        assert "the shuttle jammed" in str(result)
+
+
+def test_inputs_on_which_the_reference_fails_are_an_error():
+    source = parse_model("g (float[2] x, int64 i) => (y) { [pick] y = Gather(x, i) }")
+    for model in (source, treadle.compile(source)):
+        with pytest.raises(treadle.Error, match="pick"):
+            treadle.verify(model, {"x": np.zeros(2, np.float32), "i": np.array(2)})
+
+
+def test_the_state_that_a_run_leaves_is_compared_too(cli, planted):
+    model = cli.model("g (float[2] x, float[2] total) => (y, next) { y = Add(total, x) [spend] next = Sub(total, x) }")
+    report = cli.json("verify", model, "--state", "total=next", "--plugin", planted, status=3)
+    assert report["pass"] == "planted_pass/add_for_sub"
+    assert 'state "total" differs' in report["explanation"]
+
+
+def test_a_device_is_verified(registry):
+    assert treadle.verify(parse_model(WITH_ABS), FEED, registry=registry, engines=["fake"])
+    model = treadle.compile(parse_model(WITH_ABS), registry=registry, engines=["fake"])
+    assert treadle.verify(model, FEED).kernels_checked == 4
+
+
+def test_an_unknown_pass_gives_a_warning_that_lists_the_passes(cli):
+    assert "fold_constants" in cli("run", cli.model(WITH_SUB), "--disable-pass", "unravel").stderr
+    assert "fold_constants" in cli("inspect", "model.onnx", "--passes").stdout
+
+
+@pytest.mark.parametrize("tolerance", [-1, np.nan, np.inf])
+def test_a_tolerance_must_be_a_finite_number(tolerance):
+    with pytest.raises(treadle.InputError, match="tolerance"):
+        treadle.verify(parse_model(WITH_SUB), FEED, tolerance=tolerance)
