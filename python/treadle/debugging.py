@@ -99,10 +99,10 @@ def verify(
 
 def draw_graph(model: Model, path: Path) -> None:
     """Draws the compiled graph as SVG, through Graphviz. A path that ends in ".dot" gets the source instead."""
-    _core.draw_graph(model._native(path))
+    _core.draw_graph(model._native, path_text(path))
 
 
 def draw_memory_plan(source: Model | Session, inputs: Mapping[str, object], path: Path) -> None:
     """Runs once, and draws as SVG where each value lay in memory, and for which steps."""
     session = Session(source) if isinstance(source, Model) else source
-    _core.draw_memory_plan(session, as_inputs(inputs)(path))
+    _core.draw_memory_plan(session, as_inputs(inputs), path_text(path))

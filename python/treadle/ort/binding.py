@@ -157,7 +157,8 @@ class IOBinding:
             result, target = results[name], targets[name]
             if (result.dtype, result.shape) != (target.dtype, target.shape):
                 raise errors.InvalidArgument(
-                    f'output "{name}" is {result.dtype}{list(result.shape)}, but is bound to {target.dtype}{list(target.shape)}'
+                    f'output "{name}" is {result.dtype}{list(result.shape)}, '
+                    f"but is bound to {target.dtype}{list(target.shape)}"
                 )
             target[...] = result
         self._results = list((results | targets).values())
@@ -176,4 +177,4 @@ def _array_at(address: int, device_type: str, element_type: Any, shape: Sequence
         raise errors.InvalidArgument(f"cannot bind {dtype}{list(shape)} to the address {address}")
     if size == 0:
         return np.empty(shape, dtype)
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(shape)

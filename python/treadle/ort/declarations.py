@@ -46,11 +46,14 @@ class Declarations:
         model = dict(self._fields((0, len(self._data))))
         graph = list(self._fields(model[7]))
         last = dict(graph)
-        texts = [
-            self._text(fields.get(number))
-            for fields, number in ((model, 2), (model, 4), (model, 6), (last, 2), (last, 10))
-        ]
-        self.metadata = ModelMetadata(texts[0], texts[1], model.get(5, (2**63 - 1,))[0], *texts[2:])
+        self.metadata = ModelMetadata(
+            producer_name=self._text(model.get(2)),
+            domain=self._text(model.get(4)),
+            version=model.get(5, (2**63 - 1,))[0],
+            description=self._text(model.get(6)),
+            graph_name=self._text(last.get(2)),
+            graph_description=self._text(last.get(10)),
+        )
         self.outputs = [self._value(value) for number, value in graph if number == 12]
         self.listed_inputs = [self._value(value) for number, value in graph if number == 11]
         self.may_override = model.get(1, (0,))[0] >= 4

@@ -18,7 +18,7 @@ class Arguments:
         """The model's inputs, each with its free axes."""
         self.sizes: dict[int, tuple[int, int]] = {}
         """The integers that are the size of an input's axis, with that input and axis."""
-        axes = {}
+        axes: dict[str, tuple[int, int]] = {}
         for position, (node, example) in enumerate(zip(nodes, examples, strict=True)):
             if not isinstance(example, torch.Tensor):
                 continue

@@ -10,13 +10,18 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+def home(tmp_path_factory):
+    """Without this file, Ray asks the metadata addresses of three clouds where it runs, even with statistics off."""
+    folder = tmp_path_factory.mktemp("home")
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(home):
     import ray
     from ray.cluster_utils import Cluster
 
-    # Without this file, Ray asks the metadata addresses of three clouds where it runs, even with statistics off.
-    home = tmp_path_factory.mktemp("home")
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
     node = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 400 << 20, "include_dashboard": False}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
