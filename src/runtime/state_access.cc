@@ -79,7 +79,9 @@ void SessionState::set(const Tensors& tensors) {
 void SessionState::rewind(int64_t count) {
   if (count < 0) fail<InputError>("cannot rewind by {} positions; the number must not be negative", count);
   if (std::ranges::none_of(entries_, [](const Entry& entry) { return entry.link.grows; })) {
-    fail<InputError>("cannot rewind: the model has no key-value cache that grows; use get_state and set_state");
+    fail<InputError>(
+        "cannot rewind: the model has no key-value cache that grows, or was compiled without optimisation; use "
+        "get_state and set_state");
   }
   for (const Entry& entry : entries_) {
     const std::string& name = entry.value->name;

@@ -81,10 +81,20 @@ Value* build_cached_attention(const Match& match, Builder& graph) {
   write_head_layouts({layouts[0], k->fresh.layout, v->fresh.layout}, attributes);
   attributes.set({"past_layers", Integers{k->layer, v->layer}});
   attributes.set({"grows", k->write.grows});
-  return graph.add("CachedAttention",
-                   {match["q"], k->fresh.value, v->fresh.value, match["mask"], match["position"], match["count"],
-                    k->stored, v->stored, k->write.starts},
-                   attributes);
+  // Attention in float16 computes in float32 anyway. Its cache stays narrow.
+  const auto wide = [&](Value* operand) {
+    return operand != nullptr && operand->type.dtype == DType::float16 ? graph.cast(operand, DType::float32) : operand;
+  };
+  const Values inputs{wide(match["q"]),
+                      wide(k->fresh.value),
+                      wide(v->fresh.value),
+                      wide(match["mask"]),
+                      match["position"],
+                      match["count"],
+                      k->stored,
+                      v->stored,
+                      k->write.starts};
+  return graph.cast(graph.add("CachedAttention", inputs, attributes), node.output()->type.dtype);
 }
 
 }  // namespace
@@ -94,7 +104,10 @@ bool attend_to_caches(Graph& graph) {
   static const std::vector<Rewrite> rewrites{{
       .name = "cached_attention",
       .pattern = op("DotProductAttention", {"q", "k", "v", maybe("mask"), maybe("position"), maybe("count")}),
-      .when = [](const Match& match) { return match["q"]->type.dtype == DType::float32; },
+      .when =
+          [](const Match& match) {
+            return match["q"]->type.dtype == DType::float32 || match["q"]->type.dtype == DType::float16;
+          },
       .replace = build_cached_attention,
   }};
   return apply_rewrites(graph, rewrites);

@@ -54,7 +54,7 @@ Values decompose_cached_attention(Builder& graph, const Node& node) {
     if (cache->type.rank() == 5) {
       cache = graph.add("Gather", {cache, graph.integer(node.attributes.integers("past_layers")[side])}, {{"axis", 1}});
     }
-    cache = graph.add("Transpose", {cache}, {{"perm", Integers{1, 2, 0, 3}}});
+    cache = graph.cast(graph.add("Transpose", {cache}, {{"perm", Integers{1, 2, 0, 3}}}), fresh->type.dtype);
     if (node.attributes.flag("grows")) cache = graph.add("Concat", {cache, fresh}, {{"axis", 2}});
     if (Value* starts = node.input(attention_input::write_position)) {
       cache = graph.add("TensorScatter", {cache, fresh, starts});
@@ -75,7 +75,7 @@ void add_cached_attention(Registry& registry) {
   OpDefinition definition = dot_product_attention_definition();
   definition.name = "CachedAttention";
   definition.inputs.insert(definition.inputs.end(),
-                           {required("past_key", dtypes::floats, 'T'), required("past_value", dtypes::floats, 'T'),
+                           {required("past_key", dtypes::floats, 'P'), required("past_value", dtypes::floats, 'P'),
                             optional("write_position", DType::int64)});
   definition.attributes.insert(definition.attributes.end(), {{"past_layers", Integers{0, 0}}, {"grows", true}});
   definition.infer = infer_cached_attention;

@@ -20,7 +20,8 @@
 //
 // CachedAttention is the same, with k and v written into a past that it leaves unchanged.
 // Further inputs
-//   past_key, past_value   [length, batch, heads, size], or [length, layers, batch, heads, size].
+//   past_key, past_value   [length, batch, heads, size], or [length, layers, batch, heads, size]. Their
+//                   element type may differ from that of the rest.
 //   write_position  [batch]: where k and v go among the keys. By default after the past.
 // Further attributes
 //   past_layers     For each past that has layers, the one to use.

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from support import assert_close, nodes_of, single_node_model
 
 import treadle
+from support import assert_close, nodes_of, single_node_model
 
 # Queries, keys: around the widths of vectors and blocks.
-LENGTHS = [(1, 1), (1, 37), (2, 3), (3, 17), (16, 16), (17, 5), (33, 41), (101, 67)]
+LENGTHS = [(1, 1), (1, 37), (2, 3), (3, 17), (16, 16), (17, 5), (33, 41), (101, 67), (50, 211)]
 
 
 def operands(queries, keys, *, size=8, value_size=8, heads=2, key_heads=2, packed=False):
@@ -82,6 +82,27 @@ def test_padding_that_is_not_finite_spreads_as_in_the_formula(cpu_registry, name
     for queries in (1, 20):
         run = operands(queries, 20) | {"mask": np.where(np.arange(20) < 9, 0, -1e30).astype(np.float32)}
         run[name][0, 0, -1, 3] = number
+        runs.append(run)
+    check_attention(cpu_registry, runs)
+
+
+@pytest.mark.parametrize("hiding", [-np.inf, np.finfo(np.float32).min, -10000])
+def test_hidden_blocks_may_lie_anywhere(cpu_registry, hiding):
+    runs = []
+    for hidden in [np.s_[:, :140], np.s_[:, 60:200], np.s_[:, 70:], np.s_[:9, :130], np.s_[3, :]]:
+        mask = np.zeros((30, 270), np.float32)
+        mask[hidden] = hiding
+        if hiding != -10000 or mask.max(axis=1).min() == 0:
+            runs.append(operands(30, 270) | {"mask": mask})
+    check_attention(cpu_registry, runs)
+
+
+def test_scores_may_rise_and_fall_steeply_along_the_keys(cpu_registry):
+    runs = []
+    for slope in (-1, 1):
+        run = operands(30, 270)
+        run["q"][..., 0] = 2
+        run["k"][..., 0] = slope * np.arange(-135, 135)
         runs.append(run)
     check_attention(cpu_registry, runs)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_close, nodes_of, run_onnxruntime, single_node_model
 
 import treadle
+from support import assert_close, nodes_of, run_onnxruntime, single_node_model
 
 
 def normal(*shape, seed=0):

@@ -5,9 +5,9 @@ import wave
 import numpy as np
 import onnxruntime
 import pytest
-from support import assert_close, nodes_of
 
 import treadle
+from support import assert_close, nodes_of
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +60,14 @@ def test_the_recurrent_layers_are_tuned_and_packed(model):
     for layer in layers:
         assert layer["engine"] == "cpu"
         assert "plain" not in {weights["format"] for weights in layer["inputs"][1:3]}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_the_session_can_carry_the_state(shared, model, samples, batch):
+    session = treadle.Session(treadle.compile(shared / "models" / "silero_vad.onnx", state={"state": "stateN"}))
+
+    def run(inputs):
+        return session.run({"input": inputs["input"], "sr": inputs["sr"]})["output"], None
+
+    audio = samples[: batch * 16000].reshape(batch, 16000)
+    assert_close(stream(run, audio, 16000), stream(runner(model), audio, 16000), 0)

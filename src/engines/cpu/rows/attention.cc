@@ -64,10 +64,16 @@ HeadRows locate_past_rows(const TensorView& past, int64_t layer) {
           .row_stride = past.size(1, past.rank())};
 }
 
+Verdict check_attention(const Node& node) {
+  const Value* past = node.input(attention_input::past_key);
+  const bool can_read = past == nullptr || past->type.dtype == DType::float32 || past->type.dtype == DType::float16;
+  return can_read ? check_plain_formats(node) : Verdict::no("reads caches of float32 and float16 only");
+}
+
 class AttentionKernel : public Kernel {
  public:
   AttentionKernel(const Node& node, InstructionSet set)
-      : attend_(attend_function(set)),
+      : functions_(attention_functions(set)),
         layouts_(read_head_layouts(node.attributes)),
         options_(attention_options(node)),
         has_scale_(node.attributes.has("scale")),
@@ -83,7 +89,7 @@ class AttentionKernel : public Kernel {
     const Dim keys = key_total(has_past_ ? past.dim(0) : 0, k.dim(-2));
     const Dim size = head_size(k.dim(-1), layouts_[1]);
     const Dim value_size = head_size(v.dim(-1), layouts_[2]);
-    bound_.per_thread = workspace_by_queries(keys, size, gathered_size(size, value_size));
+    bound_.per_thread = workspace_by_queries(keys, size, value_size, gathered_size(size, value_size));
     if (y.dim(-2).range().min > most_queries_by_keys) return;
     const Dim heads = layouts_[0].is_packed() ? layouts_[0].heads : q.dim(1);
     bound_.shared = workspace_by_keys(y.dim(0) * heads * min(y.dim(-2), most_queries_by_keys), keys, value_size);
@@ -105,6 +111,7 @@ class AttentionKernel : public Kernel {
       plan.past_k = locate_past_rows(tiling.input(attention_input::past_key), layers[0]);
       plan.past_v = locate_past_rows(tiling.input(attention_input::past_value), layers[1]);
     }
+    plan.has_float16_past = has_past_ && tiling.input(attention_input::past_key).dtype == DType::float16;
     plan.past_k.group = plan.k.group = plan.q.heads / plan.k.heads;
     plan.past_v.group = plan.v.group = plan.q.heads / plan.v.heads;
     plan.mask = locate_head_rows(tiling.input(attention_input::mask), {});
@@ -126,15 +133,17 @@ class AttentionKernel : public Kernel {
     if (keys == 0) plan.block.options.zero_rows = ZeroRows::masked;
     plan.splits_keys = plan.y.length <= most_queries_by_keys && (plan.past_k.length > 0 || keys > attention_piece_keys);
     const int64_t rows = plan.splits_keys ? plan.y.batch * plan.y.heads * plan.y.length : 0;
-    const Dim per_thread = plan.splits_keys
-                               ? workspace_by_queries(std::min(keys, attention_piece_keys), plan.k.size, 0)
-                               : workspace_by_queries(keys, plan.k.size, gathered_size(plan.k.size, plan.v.size));
+    const Dim per_thread =
+        plan.splits_keys
+            ? workspace_by_queries(std::min(keys, attention_piece_keys), plan.k.size, plan.v.size,
+                                   plan.has_float16_past ? plan.k.size + plan.v.size : 0)
+            : workspace_by_queries(keys, plan.k.size, plan.v.size, gathered_size(plan.k.size, plan.v.size));
     tiling.set_workspace(workspace_by_keys(rows, keys, plan.v.size).value(), per_thread.value());
   }
 
   void launch(Launch& launch) const override {
     const auto& args = launch.args<AttentionArgs>();
-    (args.plan->splits_keys ? attend_by_keys : attend_by_queries)(args, attend_, launch);
+    (args.plan->splits_keys ? attend_by_keys : attend_by_queries)(args, functions_, launch);
   }
 
  private:
@@ -144,7 +153,7 @@ class AttentionKernel : public Kernel {
     return (has_past_ || layouts_[1].is_packed() ? size : 0) + (has_past_ || layouts_[2].is_packed() ? value_size : 0);
   }
 
-  AttendFunction* attend_;
+  AttentionFunctions functions_;
   HeadLayouts layouts_;
   AttentionOptions options_;
   bool has_scale_;
@@ -158,7 +167,7 @@ class AttentionKernel : public Kernel {
 
 void add_attention_kernel(KernelTable& table) {
   for (const char* op : {"DotProductAttention", "CachedAttention"}) {
-    table.push_back({.op = op, .build = build_kernel<AttentionKernel>});
+    table.push_back({.op = op, .check = check_attention, .build = build_kernel<AttentionKernel>});
   }
 }
 

@@ -8,8 +8,11 @@
 
 namespace treadle::cpu {
 
-// Two of the widest vectors: queries lie along the lanes, so that a softmax needs no sum across them.
-inline constexpr int64_t attention_block_queries = 32;
+// Three of the widest vectors.
+inline constexpr int64_t attention_block_queries = 48;
+// The scores and values of this many keys share the first cache with the queries and their outputs.
+inline constexpr int64_t attention_chunk_keys = 64;
+inline constexpr int64_t attention_most_chunk_keys = 80;
 
 enum class ZeroRows : uint8_t { none, masked, nan };
 
@@ -63,13 +66,27 @@ struct AttentionBlock {
 
 // In floats. `Size` is an integer or a `Dim`.
 template <class Size>
-Size attention_workspace(Size keys, Size size) {
-  // Both are rounded up to whole vectors.
-  return (keys + size + 32) * attention_block_queries;
+Size attention_workspace(Size keys, Size size, Size value_size) {
+  // Many queries keep a chunk of scores, and up to four keep all of theirs. All is rounded up to vectors or tiles.
+  return (size + value_size + attention_most_chunk_keys + 32) * attention_block_queries + keys * 4;
 }
 
-// The workspace is aligned for vectors.
-using AttendFunction = void(const AttentionBlock& block, float* workspace);
-AttendFunction* attend_function(InstructionSet set);
+// Keys or values where they lie. The stride is in elements.
+struct StridedRows {
+  const void* data;
+  bool is_float16;
+  int64_t stride;
+  int64_t count;
+  int64_t size;
+};
+
+struct AttentionFunctions {
+  // The workspace is aligned for vectors.
+  void (*attend)(const AttentionBlock& block, float* workspace);
+  // Copies them row after row, as float32.
+  void (*gather)(const StridedRows& rows, float* target);
+};
+
+AttentionFunctions attention_functions(InstructionSet set);
 
 }  // namespace treadle::cpu

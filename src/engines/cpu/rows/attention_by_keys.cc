@@ -30,11 +30,13 @@ class Pieces {
   int64_t count() const { return count_; }
 
   // Heads change fastest, since those of one position are neighbours in a cache.
-  void attend_piece(int64_t task, AttendFunction* attend, float* workspace) const {
+  void attend_piece(int64_t task, const AttentionFunctions& functions, float* workspace) const {
     const int64_t head = task * group_ % plan_.y.heads;
     const int64_t piece = task * group_ / plan_.y.heads % count_;
     const int64_t item = task * group_ / plan_.y.heads / count_;
-    AttentionBlock block = args_.block(item, head, 0, span_of(item, piece));
+    const KeySpan span = span_of(item, piece);
+    AttentionBlock block = args_.block(item, head, 0, span.begin);
+    args_.supply(block, item, head, {&span, 1}, /*is_reread=*/false, functions, workspace);
     block.options.zero_rows = block.options.zero_rows == ZeroRows::nan ? ZeroRows::nan : ZeroRows::masked;
     block.output = row(item, piece, head, 0);
     block.output_stride = row_size_;
@@ -46,7 +48,7 @@ class Pieces {
       block.mask_query_stride = plan_.mask.head_stride;
       block.position_step = 0;
     }
-    if (block.keys > 0) return attend(block, workspace);
+    if (block.keys > 0) return functions.attend(block, workspace);
     for (int64_t query = 0; query < block.queries; ++query) {
       float* output = std::fill_n(block.output + query * row_size_, plan_.y.size, 0.0F);
       output[0] = lowest_peak;
@@ -108,7 +110,7 @@ Dim workspace_by_keys(Dim rows, Dim keys, Dim value_size) {
   return rows * (ceil_div(keys, attention_piece_keys) + spare_pieces) * (value_size + summary_size) * sizeof(float);
 }
 
-void attend_by_keys(const AttentionArgs& args, AttendFunction* attend, const Launch& launch) {
+void attend_by_keys(const AttentionArgs& args, const AttentionFunctions& functions, const Launch& launch) {
   const Pieces pieces(args);
   const AttentionPlan& plan = *args.plan;
   // About 2 us of reading keys and values from memory.
@@ -117,7 +119,7 @@ void attend_by_keys(const AttentionArgs& args, AttendFunction* attend, const Lau
   launch.threads().run_ranges(
       pieces.task_count(), divide_up(least_elements, elements), [&](int64_t begin, int64_t end, int thread) {
         auto* workspace = reinterpret_cast<float*>(launch.thread_workspace(args.thread_workspace, thread));
-        for (int64_t task = begin; task < end; ++task) pieces.attend_piece(task, attend, workspace);
+        for (int64_t task = begin; task < end; ++task) pieces.attend_piece(task, functions, workspace);
       });
   launch.threads().run_ranges(pieces.row_count(), divide_up(least_elements, pieces.count() * plan.y.size + 1),
                               [&](int64_t begin, int64_t end, int /*thread*/) {

@@ -1,6 +1,8 @@
 #include "engines/cpu/rows/attention_plan.h"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -24,26 +26,43 @@ std::array<KeySpan, 3> AttentionArgs::spans(int64_t item) const {
            {end, end, std::max<int64_t>(keys - end, 0), true}}};
 }
 
-AttentionBlock AttentionArgs::block(int64_t item, int64_t head, int64_t query, const KeySpan& span) const {
+AttentionBlock AttentionArgs::block(int64_t item, int64_t head, int64_t query, int64_t key) const {
   AttentionBlock block = plan->block;
-  const HeadRows& keys = span.is_past ? plan->past_k : plan->k;
-  const HeadRows& values = span.is_past ? plan->past_v : plan->v;
-  block.keys = span.count;
-  if (span.count > 0) {
-    block.k = (span.is_past ? past_k : k) + keys.offset(item, head, span.first_row);
-    block.v = (span.is_past ? past_v : v) + values.offset(item, head, span.first_row);
-  }
-  block.k_stride = keys.row_stride;
-  block.v_stride = values.row_stride;
   block.q = q + plan->q.offset(item, head, query);
   block.output = y + plan->y.offset(item, head, query);
   const int64_t position = first_position != nullptr ? first_position[item * plan->position_stride] : 0;
-  block.position = saturating_add(position, query - span.begin);
+  block.position = saturating_add(position, query - key);
   if (mask != nullptr) {
-    const int64_t offset = plan->mask.offset(item, head, query) + span.begin * block.mask_key_stride;
+    const int64_t offset = plan->mask.offset(item, head, query) + key * block.mask_key_stride;
     block.mask = mask + offset * (block.options.mask_is_boolean ? 1 : sizeof(float));
   }
   return block;
+}
+
+void AttentionArgs::supply(AttentionBlock& block, int64_t item, int64_t head, std::span<const KeySpan> spans,
+                           bool is_reread, const AttentionFunctions& functions, float* workspace) const {
+  block.keys = 0;
+  for (const KeySpan& span : spans) block.keys += span.count;
+  float* room = workspace + attention_workspace(block.keys, block.size, block.value_size);
+  const auto locate = [&](const float* fresh, const HeadRows& fresh_rows, const std::byte* past,
+                          const HeadRows& past_rows) {
+    const std::pair<const float*, int64_t> gathered{room, fresh_rows.size};
+    for (const KeySpan& span : spans) {
+      if (span.count == 0) continue;
+      const HeadRows& layout = span.is_past ? past_rows : fresh_rows;
+      const bool is_float16 = span.is_past && plan->has_float16_past;
+      const std::byte* start = span.is_past ? past : reinterpret_cast<const std::byte*>(fresh);
+      start += layout.offset(item, head, span.first_row) * (is_float16 ? sizeof(uint16_t) : sizeof(float));
+      if (span.count == block.keys && !is_float16 && !(is_reread && layout.row_stride > layout.size)) {
+        return std::pair{reinterpret_cast<const float*>(start), layout.row_stride};
+      }
+      functions.gather({start, is_float16, layout.row_stride, span.count, layout.size}, room);
+      room += span.count * layout.size;
+    }
+    return gathered;
+  };
+  std::tie(block.k, block.k_stride) = locate(k, plan->k, past_k, plan->past_k);
+  std::tie(block.v, block.v_stride) = locate(v, plan->v, past_v, plan->past_v);
 }
 
 }  // namespace treadle::cpu

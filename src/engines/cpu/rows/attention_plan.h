@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "engines/cpu/rows/attention_block.h"
 #include "treadle/extend/kernel.h"
@@ -37,6 +38,7 @@ struct AttentionPlan {
   int64_t write_stride;
   // Whether the launch cuts the keys into pieces, rather than the queries.
   bool splits_keys;
+  bool has_float16_past;
   // What all blocks have in common. Its keys are those of the past and the new ones together.
   AttentionBlock block;
 };
@@ -57,8 +59,8 @@ struct AttentionArgs {
   const std::byte* mask;
   const int64_t* first_position;
   const int64_t* key_count;
-  const float* past_k;
-  const float* past_v;
+  const std::byte* past_k;
+  const std::byte* past_v;
   const int64_t* write_position;
   float* y;
   float* shared_workspace;
@@ -67,20 +69,23 @@ struct AttentionArgs {
 
   // The keys that take part: the past before the new ones, those, and the past after them. Any may be empty.
   std::array<KeySpan, 3> spans(int64_t item) const;
-  // The block of one head that begins at a query, over the keys of a span. Its queries are not set.
-  AttentionBlock block(int64_t item, int64_t head, int64_t query, const KeySpan& span) const;
+  // The block of one head that begins at a query and a key. Its keys, values and queries are not set.
+  AttentionBlock block(int64_t item, int64_t head, int64_t query, int64_t key) const;
+  // Gives a block the keys and values of some spans. They are copied behind the block's own part of the workspace if
+  // they are not one span of float32, or if they lie apart and will be read again and again.
+  void supply(AttentionBlock& block, int64_t item, int64_t head, std::span<const KeySpan> spans, bool is_reread,
+              const AttentionFunctions& functions, float* workspace) const;
 };
 
 // Many queries: each task takes some queries of one head through all keys.
-void attend_by_queries(const AttentionArgs& args, AttendFunction* attend, const Launch& launch);
-// Bytes for each thread. Keys and values that do not lie row after row are copied; the two sizes say how wide those
-// are.
-Dim workspace_by_queries(Dim keys, Dim size, Dim gathered_size);
+void attend_by_queries(const AttentionArgs& args, const AttentionFunctions& functions, const Launch& launch);
+// Bytes for each thread. Keys and values that do not lie row after row are copied; the last size is their width.
+Dim workspace_by_queries(Dim keys, Dim size, Dim value_size, Dim gathered_size);
 
 // Few queries, as in decoding: each task takes the queries of the heads that share keys through a piece of the keys.
 inline constexpr int64_t most_queries_by_keys = 8;
 inline constexpr int64_t attention_piece_keys = 128;
-void attend_by_keys(const AttentionArgs& args, AttendFunction* attend, const Launch& launch);
+void attend_by_keys(const AttentionArgs& args, const AttentionFunctions& functions, const Launch& launch);
 // Shared bytes, for `rows` queries of all heads and batch items.
 Dim workspace_by_keys(Dim rows, Dim keys, Dim value_size);
 

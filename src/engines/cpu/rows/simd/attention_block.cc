@@ -1,8 +1,13 @@
-// Scores are kept as [key, lane], with a query in each lane. Keys and values are then read where they lie, whatever
-// their strides, and only the few queries are transposed.
+// Attention of many queries, one in each lane. Scores are [key, query] and outputs [column, query], so both products
+// broadcast keys and values from where they lie, whatever their strides, and a softmax needs no sum across lanes. The
+// keys are taken in chunks whose scores stay in the first cache; a larger score in a later chunk scales down what the
+// earlier ones gave.
 #include "engines/cpu/rows/attention_block.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "engines/cpu/targets.h"
@@ -12,252 +17,83 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "engines/cpu/rows/simd/lanes-inl.h"
+#include "engines/cpu/rows/simd/attention_of_few-inl.h"
+#include "engines/cpu/simd/float16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
-// The sums of a tile take half of AVX-512's registers, and three quarters of AVX2's.
-constexpr int tile_keys = lanes == 16 ? 8 : 6;
-constexpr int tile_queries = lanes == 16 ? 8 : std::min<int>(lanes, 4);
+constexpr int64_t most_vectors = 3;
+static_assert(attention_block_queries % (most_vectors * lanes) == 0);
 // With no more queries than this, so many lanes would idle that it is faster to lay the keys along them.
 constexpr int64_t few_queries = lanes / 4;
-constexpr int few_at_once = 4;
-// A weight below e^-80 of the largest is taken as 0: multiplying denormals costs a hundred cycles each.
-constexpr float negligible_score = -80;
 
-struct KeyRange {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
+// A matrix whose elements are broadcast: keys by rows, or values by columns.
+struct Broadcast {
+  const float* data;
+  int64_t rows;
+  int64_t row_stride;
+  int64_t depth;
+  int64_t depth_stride;
 };
 
-// The keys that any of the queries [first, first + count) sees.
-KeyRange visible_keys(const AttentionBlock& block, int64_t first, int64_t count) {
-  const int64_t left = block.options.left_window;
-  const int64_t right = block.options.right_window;
-  const int64_t position = saturating_add(block.position, first * block.position_step);
-  const int64_t begin = left < 0 ? 0 : std::clamp<int64_t>(saturating_subtract(position, left), 0, block.keys);
-  const int64_t reach = (count - 1) * block.position_step + 1;
-  const int64_t end = right < 0 ? block.keys : saturating_add(saturating_add(position, right), reach);
-  return {begin, std::clamp(end, begin, block.keys)};
-}
-
-HWY_INLINE Vector weight_of(Vector below_largest) {
-  Vector rounded;
-  const Vector fraction = math_detail::reduced_expm1(floats, below_largest, rounded);
-  const Vector scale = math_detail::power_of_two(floats, rounded);
-  return hn::IfThenZeroElse(hn::Lt(below_largest, splat(negligible_score)), hn::MulAdd(fraction, scale, scale));
-}
-
-// The mask of one query for `count` keys, bools as numbers.
-HWY_INLINE Vector load_mask(const AttentionBlock& block, int64_t query, int64_t key, int64_t count) {
-  const int64_t offset = query * block.mask_query_stride + key * block.mask_key_stride;
-  if (!block.options.mask_is_boolean) {
-    const float* numbers = static_cast<const float*>(block.mask) + offset;
-    return block.mask_key_stride == 0 ? splat(*numbers) : load_some(numbers, count);
-  }
-  const uint8_t* flags = static_cast<const uint8_t*>(block.mask) + offset;
-  if (block.mask_key_stride == 0) return splat(*flags);
-  const hn::Rebind<uint8_t, Floats> bytes;
-  const auto narrow = count >= lanes ? hn::LoadU(bytes, flags) : load_partial(bytes, flags, count);
-  return hn::ConvertTo(floats, hn::PromoteTo(hn::RebindToSigned<Floats>(), narrow));
-}
-
-HWY_INLINE void mask_scores(const AttentionOptions& options, Vector mask, float* scores) {
-  const Vector score = load(scores);
-  store(options.mask_is_boolean ? hn::IfThenElse(hn::Eq(mask, splat(0)), splat(options.mask_fill), score)
-                                : hn::Add(score, mask),
-        scores);
-}
-
-HWY_NOINLINE void cap_scores(float cap, float* scores, int64_t count) {
-  for (int64_t i = 0; i < count; i += lanes) {
-    store(hn::Mul(tanh(floats, hn::Div(load(scores + i), splat(cap))), splat(cap)), scores + i);
-  }
-}
-
-// Weights times values, for one or more queries.
-struct Blend {
-  const float* weights;
-  KeyRange keys;
-  // For each query.
-  const float* factors;
-  float* output;
-  int64_t queries;
-  // From one query's weights to the next's.
-  int64_t pitch = 1;
-};
-
-// The weights of `Queries` queries, in neighbouring lanes or each in a row of its own, by `Vectors` of the values, the
-// last of which may be partial.
-template <int Queries, int Vectors, int64_t WeightStride>
-HWY_NOINLINE void blend_tile(const AttentionBlock& block, const Blend& blend, int64_t column) {
-  const int64_t last_count = block.value_size - column - (Vectors - 1) * lanes;
-  const int64_t stride = block.v_stride;
-  Vector sums[Queries][Vectors];
-  unrolled<Queries * Vectors>([&](int i) HWY_ATTR { sums[i / Vectors][i % Vectors] = splat(0); });
-  const float* values = block.v + blend.keys.begin * stride + column;
-  int64_t places[Queries];
-  unrolled<Queries>(
-      [&](int i) { places[i] = WeightStride > 1 ? i : std::min<int64_t>(i, blend.queries - 1) * blend.pitch; });
-  const float* const end = blend.weights + blend.keys.size() * WeightStride;
-  for (const float* weights = blend.weights; weights != end; weights += WeightStride, values += stride) {
-    Vector row[Vectors];
-    unrolled<Vectors>(
-        [&](int v) HWY_ATTR { row[v] = Vectors == 1 ? load_some(values, last_count) : load(values + v * lanes); });
-    unrolled<Queries * Vectors>([&](int i) HWY_ATTR {
-      Vector& sum = sums[i / Vectors][i % Vectors];
-      sum = hn::MulAdd(splat(weights[places[i / Vectors]]), row[i % Vectors], sum);
+// [row, query] = left * [depth, query], added to what is there times `kept` unless that is null. It writes whole tiles,
+// so up to 7 rows too many.
+template <int Vectors>
+HWY_NOINLINE void multiply_lanes(const Broadcast& left, const float* right, const float* kept, float* output) {
+  // The sums take 24 of 32 registers, or 12 of 16.
+  constexpr int tile_rows = has_32_registers || Vectors == 1 ? 8 : 12 / Vectors;
+  constexpr int64_t pitch = Vectors * lanes;
+  const auto [data, row_count, row_stride, depth, depth_stride] = left;
+  for (int64_t row = 0; row < row_count; row += tile_rows, output += tile_rows * pitch) {
+    const float* rows[tile_rows];
+    for (int i = 0; i < tile_rows; ++i) rows[i] = data + std::min(row + i, row_count - 1) * row_stride;
+    Vector sums[tile_rows][Vectors];
+    unrolled<tile_rows * Vectors>([&](int i) HWY_ATTR {
+      sums[i / Vectors][i % Vectors] =
+          kept != nullptr ? hn::Mul(load(output + i * lanes), load(kept + i % Vectors * lanes)) : splat(0);
     });
-  }
-  unrolled<Queries * Vectors>([&](int i) HWY_ATTR {
-    const int query = i / Vectors;
-    if (query >= blend.queries) return;
-    const Vector result = hn::Mul(sums[query][i % Vectors], splat(blend.factors[query]));
-    store_some(result, blend.output + query * block.output_stride + column + i % Vectors * lanes,
-               Vectors == 1 ? last_count : lanes);
-  });
-}
-
-template <int Queries, int Vectors, int64_t WeightStride>
-void blend_values(const AttentionBlock& block, const Blend& blend) {
-  int64_t column = 0;
-  for (; column + Vectors * lanes <= block.value_size; column += Vectors * lanes) {
-    blend_tile<Queries, Vectors, WeightStride>(block, blend, column);
-  }
-  for (; column < block.value_size; column += lanes) blend_tile<Queries, 1, WeightStride>(block, blend, column);
-}
-
-void summarize(const AttentionBlock& block, int64_t query, float largest, float sum) {
-  if (!block.summarizes) return;
-  float* summary = block.output + query * block.output_stride + block.value_size;
-  summary[0] = largest;
-  summary[1] = sum;
-}
-
-HWY_INLINE void prefetch_rows(const float* rows, int64_t stride, int64_t count, int64_t size) {
-  constexpr int64_t line = buffer_alignment / sizeof(float);
-  for (int64_t row = 0; row < count; ++row) {
-    for (int64_t column = 0; column < size; column += line) __builtin_prefetch(rows + row * stride + column, 0, 2);
-  }
-}
-
-// The scores of one query for up to a vector of keys. Lanes past the end repeat the last key.
-HWY_INLINE Vector scores_of_keys(const AttentionBlock& block, const float* q, int64_t first, int64_t count) {
-  Vector sums[lanes];
-  unrolled<lanes>([&](int lane) HWY_ATTR { sums[lane] = splat(0); });
-  for_vectors(block.size, [&](int64_t i, auto width) HWY_ATTR {
-    const float* k = block.k + first * block.k_stride + i;
-    const Vector part = load_some(q + i, width);
-    unrolled<lanes>([&](int lane) HWY_ATTR {
-      sums[lane] = hn::MulAdd(part, load_some(k, width), sums[lane]);
-      if (lane + 1 < count) k += block.k_stride;
-    });
-  });
-  return hn::Mul(sum_of_each(sums), splat(block.options.scale));
-}
-
-// Turns one query's scores into weights, and returns the factor that they still need.
-float weigh_along_lanes(const AttentionBlock& block, int64_t query, KeyRange keys, float* scores) {
-  if (block.options.softcap > 0) cap_scores(block.options.softcap, scores, keys.size());
-  for (int64_t i = 0; block.mask != nullptr && i < keys.size(); i += lanes) {
-    mask_scores(block.options, load_mask(block, query, keys.begin + i, keys.size() - i), scores + i);
-  }
-  const KeyRange own = visible_keys(block, query, 1);
-  std::fill(scores, scores + (own.begin - keys.begin), minus_infinity);
-  std::fill(scores + (own.end - keys.begin), scores + round_up(keys.size(), lanes), minus_infinity);
-  Vector largest = splat(lowest_peak);
-  for (int64_t i = 0; i < keys.size(); i += lanes) largest = hn::Max(largest, load(scores + i));
-  largest = hn::MaxOfLanes(floats, largest);
-  Vector sums = splat(0);
-  for (int64_t i = 0; i < keys.size(); i += lanes) {
-    const Vector weights = weight_of(hn::Sub(load(scores + i), largest));
-    store(weights, scores + i);
-    sums = hn::Add(sums, weights);
-  }
-  const float sum = total(sums);
-  summarize(block, query, hn::GetLane(largest), sum);
-  if (!zeroes_row(block.options, sum)) return 1 / sum;
-  std::fill_n(scores, keys.size(), 0.0F);
-  return 1;
-}
-
-// Up to `few_at_once` queries, with the keys along the lanes. Each key and value is read from memory once.
-void attend_few(const AttentionBlock& block, int64_t first, int64_t count, float* scores) {
-  const KeyRange keys = visible_keys(block, first, count);
-  const int64_t pitch = round_up(keys.size(), lanes);
-  for (int64_t key = keys.begin; key < keys.end; key += lanes) {
-    const int64_t width = std::min(lanes, keys.end - key);
-    // A cache comes from memory, in rows too far apart for the processor to see that they are wanted.
-    if (block.summarizes) {
-      prefetch_rows(block.k + (key + width) * block.k_stride, block.k_stride, std::min(lanes, keys.end - key - width),
-                    block.size);
-      prefetch_rows(block.v + key * block.v_stride, block.v_stride, width, block.value_size);
+    int64_t offset = 0;
+#pragma GCC unroll 2
+    for (const float* line = right; line != right + depth * pitch; line += pitch, offset += depth_stride) {
+      Vector queries[Vectors];
+      unrolled<Vectors>([&](int v) HWY_ATTR { queries[v] = load(line + v * lanes); });
+      unrolled<tile_rows * Vectors>([&](int i) HWY_ATTR {
+        Vector& sum = sums[i / Vectors][i % Vectors];
+        sum = hn::MulAdd(splat(rows[i / Vectors][offset]), queries[i % Vectors], sum);
+      });
     }
-    for (int64_t query = 0; query < count; ++query) {
-      store(scores_of_keys(block, block.q + (first + query) * block.q_stride, key, width),
-            scores + query * pitch + key - keys.begin);
-    }
+    unrolled<tile_rows * Vectors>([&](int i) HWY_ATTR { store(sums[i / Vectors][i % Vectors], output + i * lanes); });
   }
-  float factors[few_at_once];
-  for (int64_t query = 0; query < count; ++query) {
-    factors[query] = weigh_along_lanes(block, first + query, keys, scores + query * pitch);
-  }
-  const Blend blend{scores, keys, factors, block.output + first * block.output_stride, count, pitch};
-  (count == 1 ? blend_values<1, 4, 1> : blend_values < few_at_once, lanes == 16 ? 4 : 2, 1 >)(block, blend);
 }
 
-// The queries that share the lanes of a vector.
+// The queries that share the lanes of one vector.
 struct QueryGroup {
   int64_t first;
   int64_t count;
-  // [key, lane], from the first key of the range.
+  // [key, lane], from the first key of the chunk.
   float* scores;
+  // From one key's scores to the next's, and likewise for the columns of queries and outputs.
+  int64_t pitch;
 };
 
-// Fills [size, lane] with scaled queries, and idle lanes with zeros.
+// Fills [column, lane] with scaled queries, and idle lanes with zeros.
 void transpose_queries(const AttentionBlock& block, const QueryGroup& group, float* target) {
   const Vector scale = splat(block.options.scale);
-  for (int64_t column = 0; column < block.size; column += lanes) {
-    const float* q = block.q + group.first * block.q_stride + column;
+  const int64_t stride = block.q_stride;
+  for_vectors(block.size, [&](int64_t column, auto width) HWY_ATTR {
+    const float* q = block.q + group.first * stride + column;
     Vector rows[lanes];
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      rows[lane] =
-          lane < group.count ? hn::Mul(load_some(q + lane * block.q_stride, block.size - column), scale) : splat(0);
-    }
-    transpose(rows, target + column * lanes);
-  }
-}
-
-// Writes whole tiles of keys, so a little past the range.
-template <int Groups>
-HWY_NOINLINE void compute_scores(const AttentionBlock& block, KeyRange keys, const float* queries, int64_t query_stride,
-                                 const QueryGroup* groups) {
-  const int64_t size = block.size;
-  for (int64_t key = keys.begin; key < keys.end; key += tile_keys) {
-    const float* rows[tile_keys];
-    unrolled<tile_keys>([&](int i) { rows[i] = block.k + std::min(key + i, keys.end - 1) * block.k_stride; });
-    Vector sums[tile_keys][Groups];
-    unrolled<tile_keys * Groups>([&](int i) HWY_ATTR { sums[i / Groups][i % Groups] = splat(0); });
-    for (int64_t column = 0; column < size; ++column) {
-      Vector q[Groups];
-      unrolled<Groups>([&](int group) HWY_ATTR { q[group] = load(queries + group * query_stride + column * lanes); });
-      unrolled<tile_keys * Groups>([&](int i) HWY_ATTR {
-        Vector& sum = sums[i / Groups][i % Groups];
-        sum = hn::MulAdd(splat(rows[i / Groups][column]), q[i % Groups], sum);
-      });
-    }
-    unrolled<Groups>([&](int group) HWY_ATTR {
-      float* scores = groups[group].scores + (key - keys.begin) * lanes;
-      unrolled<tile_keys>([&](int i) HWY_ATTR { store(sums[i][group], scores + i * lanes); });
+    unrolled<lanes>([&](int lane) HWY_ATTR {
+      rows[lane] = lane < group.count ? hn::Mul(load_some(q + lane * stride, width), scale) : splat(0);
     });
-  }
+    transpose(rows);
+    unrolled<lanes>([&](int i) HWY_ATTR { store(rows[i], target + (column + i) * group.pitch); });
+  });
 }
 
-void mask_group(const AttentionBlock& given, KeyRange keys, const QueryGroup& group) {
+void mask_group(const AttentionBlock& given, KeyRange keys, QueryGroup group) {
   // A copy, which the stores to the scores cannot be suspected of changing.
   const AttentionBlock block = given;
   const float open = block.options.mask_is_boolean ? 1 : 0;
@@ -271,159 +107,195 @@ void mask_group(const AttentionBlock& given, KeyRange keys, const QueryGroup& gr
       is_open = hn::And(is_open, hn::Eq(rows[lane], splat(open)));
     }
     if (hn::AllTrue(floats, is_open)) continue;
-    float* scores = group.scores + first * lanes;
-    HWY_ALIGN float by_key[lanes * lanes];
+    float* scores = group.scores + first * group.pitch;
     if (queries == 1) {
+      HWY_ALIGN float by_key[lanes];
       store(rows[0], by_key);
-      for (int64_t i = 0; i < count; ++i) mask_scores(block.options, splat(by_key[i]), scores + i * lanes);
+      for (int64_t i = 0; i < count; ++i) mask_scores(block.options, splat(by_key[i]), scores + i * group.pitch);
     } else {
       for (int64_t lane = queries; lane < lanes; ++lane) rows[lane] = splat(open);
-      transpose(rows, by_key);
-      for (int64_t i = 0; i < count; ++i) mask_scores(block.options, load(by_key + i * lanes), scores + i * lanes);
+      transpose(rows);
+      for (int64_t i = 0; i < count; ++i) mask_scores(block.options, rows[i], scores + i * group.pitch);
     }
   }
 }
 
-void hide_outside_window(const AttentionBlock& block, KeyRange keys, const QueryGroup& group) {
+void hide_outside_window(const AttentionBlock& block, KeyRange keys, QueryGroup group) {
+  if (visible_keys(block, group.first + group.count - 1, 1).begin <= keys.begin &&
+      visible_keys(block, group.first, 1).end >= keys.end)
+    return;
   for (int64_t lane = 0; lane < group.count; ++lane) {
     const KeyRange own = visible_keys(block, group.first + lane, 1);
-    for (const KeyRange hidden : {KeyRange{keys.begin, own.begin}, KeyRange{own.end, keys.end}}) {
+    for (const KeyRange hidden :
+         {KeyRange{keys.begin, std::min(own.begin, keys.end)}, KeyRange{std::max(own.end, keys.begin), keys.end}}) {
       for (int64_t key = hidden.begin; key < hidden.end; ++key)
-        group.scores[(key - keys.begin) * lanes + lane] = minus_infinity;
+        group.scores[(key - keys.begin) * group.pitch + lane] = minus_infinity;
     }
   }
 }
 
-Vector largest_scores(const float* scores, int64_t keys) {
-  Vector even = splat(lowest_peak);
-  Vector odd = even;
-  int64_t key = 0;
-  for (; key + 4 <= keys; key += 4, scores += 4 * lanes) {
-    even = hn::Max(even, hn::Max(load(scores), load(scores + lanes)));
-    odd = hn::Max(odd, hn::Max(load(scores + 2 * lanes), load(scores + 3 * lanes)));
-  }
-  for (; key < keys; ++key, scores += lanes) even = hn::Max(even, load(scores));
-  return hn::Max(even, odd);
-}
+// The softmax so far of the queries that go through the keys together.
+struct RunningSoftmax {
+  HWY_ALIGN float largest[most_vectors * lanes];
+  HWY_ALIGN float sums[most_vectors * lanes];
+  // What the last chunk's largest scores leave of the weights before it.
+  HWY_ALIGN float kept[most_vectors * lanes];
+};
 
-bool are_finite(const float* rows, int64_t stride, int64_t size, KeyRange keys) {
-  Vector zero_if_finite = splat(0);
-  for (int64_t key = keys.begin; key < keys.end; ++key) {
-    for_vectors(size, [&](int64_t i, auto count) HWY_ATTR {
-      zero_if_finite = hn::Or(zero_if_finite, hn::Mul(load_some(rows + key * stride + i, count), splat(0)));
+// Turns a chunk's scores into weights. Returns how many keys remain without the last ones that add nothing, since their
+// weights are zero and their values finite: padding that a mask of -10000 hides.
+template <int Vectors>
+HWY_NOINLINE int64_t weigh_chunk(const AttentionBlock& block, KeyRange keys, int64_t queries, float* scores,
+                                 RunningSoftmax& softmax) {
+  constexpr int64_t pitch = Vectors * lanes;
+  Vector largest[Vectors];
+  unrolled<Vectors>([&](int v) HWY_ATTR { largest[v] = load(softmax.largest + v * lanes); });
+  for (int64_t key = 0; key < keys.size(); key += 2) {
+    const float* next = scores + std::min(key + 1, keys.size() - 1) * pitch;
+    unrolled<Vectors>([&](int v) HWY_ATTR {
+      largest[v] = hn::Max(largest[v], hn::Max(load(scores + key * pitch + v * lanes), load(next + v * lanes)));
     });
   }
-  return hn::AllFalse(floats, hn::IsNaN(zero_if_finite));
+  int64_t count = keys.size();
+  for (; count > 0; --count) {
+    bool is_negligible = true;
+    unrolled<Vectors>([&](int v) HWY_ATTR {
+      const Vector below_largest = hn::Sub(load(scores + (count - 1) * pitch + v * lanes), largest[v]);
+      is_negligible =
+          is_negligible && hn::AllTrue(floats, hn::Lt(first_or(below_largest, queries - v * lanes, minus_infinity),
+                                                      splat(negligible_score)));
+    });
+    if (!is_negligible) break;
+  }
+  if (count < keys.size() && !are_finite(block.v, block.v_stride, block.value_size, {keys.begin + count, keys.end}))
+    count = keys.size();
+
+  for (int v = 0; v < Vectors; ++v)
+    store(weight_of(hn::Sub(load(softmax.largest + v * lanes), largest[v])), softmax.kept + v * lanes);
+  Vector sums[Vectors];
+  unrolled<Vectors>([&](int v) HWY_ATTR {
+    store(largest[v], softmax.largest + v * lanes);
+    sums[v] = splat(0);
+  });
+  for (float* line = scores; line != scores + count * pitch; line += pitch) {
+    unrolled<Vectors>([&](int v) HWY_ATTR {
+      const Vector weights = weight_of(hn::Sub(load(line + v * lanes), load(softmax.largest + v * lanes)));
+      store(weights, line + v * lanes);
+      sums[v] = hn::Add(sums[v], weights);
+    });
+  }
+  unrolled<Vectors>([&](int v) HWY_ATTR {
+    float* total = softmax.sums + v * lanes;
+    store(hn::MulAdd(load(total), load(softmax.kept + v * lanes), sums[v]), total);
+  });
+  return count;
 }
 
-// Drops the last keys while they add nothing: all their weights are zero and their values finite. That is padding, or
-// the upper half of a causal mask that came as a tensor.
-KeyRange without_masked_tail(const AttentionBlock& block, KeyRange keys, const QueryGroup& group, Vector largest) {
-  int64_t end = keys.end;
-  for (; end > keys.begin; --end) {
-    const Vector below_largest = hn::Sub(load(group.scores + (end - 1 - keys.begin) * lanes), largest);
-    if (!hn::AllTrue(floats, hn::Lt(first_or(below_largest, group.count, minus_infinity), splat(negligible_score))))
-      break;
-  }
-  return are_finite(block.v, block.v_stride, block.value_size, {end, keys.end}) ? KeyRange{keys.begin, end} : keys;
+// From [column, lane] to the rows of the output.
+void write_outputs(const AttentionBlock& block, const QueryGroup& group, const float* outputs, Vector sums) {
+  const bool zeroes_masked_rows = zeroes_row(block.options, 0);
+  const Vector factors =
+      hn::Div(splat(1), zeroes_masked_rows ? hn::IfThenElse(hn::Eq(sums, splat(0)), splat(1), sums) : sums);
+  const int64_t stride = block.output_stride;
+  for_vectors(block.value_size, [&](int64_t column, auto width) HWY_ATTR {
+    Vector rows[lanes];
+    unrolled<lanes>([&](int i) HWY_ATTR {
+      rows[i] = i < width ? hn::Mul(load(outputs + (column + i) * group.pitch), factors) : splat(0);
+    });
+    transpose(rows);
+    float* output = block.output + group.first * stride + column;
+    unrolled<lanes>([&](int lane) HWY_ATTR {
+      if (lane < group.count) store_some(rows[lane], output + lane * stride, width);
+    });
+  });
 }
 
-// From raw scores to the output.
-void finish_group(const AttentionBlock& block, KeyRange keys, const QueryGroup& group) {
-  const AttentionOptions& options = block.options;
-  float* const scores = group.scores;
-  if (options.softcap > 0) cap_scores(options.softcap, scores, keys.size() * lanes);
-  if (block.mask != nullptr) mask_group(block, keys, group);
-  if (options.left_window >= 0 || options.right_window >= 0) hide_outside_window(block, keys, group);
-  const Vector largest = largest_scores(scores, keys.size());
-  keys = without_masked_tail(block, keys, group, largest);
-
-  Vector sums = splat(0);
-  for (int64_t i = 0; i < keys.size() * lanes; i += lanes) {
-    const Vector weights = weight_of(hn::Sub(load(scores + i), largest));
-    store(weights, scores + i);
-    sums = hn::Add(sums, weights);
-  }
-  HWY_ALIGN float factors[lanes];
-  store(hn::Div(splat(1), sums), factors);
-  if (block.summarizes || !hn::AllTrue(floats, hn::Gt(sums, splat(0)))) {
-    HWY_ALIGN float peaks[lanes];
-    HWY_ALIGN float totals[lanes];
-    store(largest, peaks);
-    store(sums, totals);
-    for (int64_t lane = 0; lane < group.count; ++lane) {
-      summarize(block, group.first + lane, peaks[lane], totals[lane]);
-      if (!zeroes_row(options, totals[lane])) continue;
-      for (int64_t key = 0; key < keys.size(); ++key) scores[key * lanes + lane] = 0;
-      factors[lane] = 1;
-    }
-  }
-  for (int64_t lane = 0; lane < group.count; lane += tile_queries) {
-    float* output = block.output + (group.first + lane) * block.output_stride;
-    blend_values<tile_queries, 2, lanes>(block, {scores + lane, keys, factors + lane, output, group.count - lane});
-  }
-}
-
-// Drops the last keys before any score is computed, where a mask that came as a tensor hides them from all queries as
-// surely as a window would: no score outweighs it, each query sees some key, and nothing dropped could make a NaN.
-KeyRange without_hidden_tail(const AttentionBlock& block, KeyRange keys, int64_t first, int64_t count) {
-  // Exporters hide with minus infinity or the lowest float.
-  constexpr float hiding = -1e38F;
-  constexpr float open = -1e30F;
-  const AttentionOptions& options = block.options;
-  if (block.mask == nullptr || block.mask_key_stride == 0 || options.left_window >= 0 || options.right_window >= 0 ||
-      (options.mask_is_boolean && !(options.mask_fill < hiding))) {
-    return keys;
-  }
-  const auto offsets = [&](int64_t query, int64_t key, int64_t width) HWY_ATTR {
-    const Vector mask = load_mask(block, query, key, width);
-    if (!options.mask_is_boolean) return first_or(mask, width, minus_infinity);
-    return hn::IfThenElseZero(hn::Eq(first_or(mask, width, 0), splat(0)), splat(minus_infinity));
-  };
-  // The last query of a causal mask sees the most, so the others have little left to look at.
-  int64_t end = keys.begin;
-  const int64_t last = block.mask_query_stride == 0 ? first : first + count - 1;
-  for (int64_t query = last; query >= first && end < keys.end; --query) {
-    for (int64_t key = end + (keys.end - 1 - end) / lanes * lanes; key >= end; key -= lanes) {
-      if (hn::AllTrue(floats, hn::Lt(offsets(query, key, keys.end - key), splat(hiding)))) continue;
-      end = std::min(key + lanes, keys.end);
-    }
-  }
-  if (end == keys.end) return keys;
-  for (int64_t query = first; query <= last; ++query) {
-    int64_t key = keys.begin;
-    while (key < end && hn::AllFalse(floats, hn::Gt(offsets(query, key, end - key), splat(open)))) key += lanes;
-    if (key >= end) return keys;
-  }
-  const KeyRange tail{end, keys.end};
-  const bool is_finite = are_finite(block.k, block.k_stride, block.size, tail) &&
-                         are_finite(block.v, block.v_stride, block.value_size, tail);
-  return is_finite ? KeyRange{keys.begin, end} : keys;
-}
-
-// Up to two vectors of queries.
+// Up to `most_vectors` vectors of queries.
 void attend_together(const AttentionBlock& block, int64_t first, int64_t count, float* workspace) {
-  const KeyRange keys = without_hidden_tail(block, visible_keys(block, first, count), first, count);
-  const int64_t query_stride = round_up(block.size, lanes) * lanes;
-  float* scores = workspace + 2 * query_stride;
-  const QueryGroup groups[] = {{first, std::min(count, lanes), scores},
-                               {first + lanes, count - lanes, scores + (keys.size() + tile_keys) * lanes}};
-  const int64_t group_count = divide_up(count, lanes);
-  for (int64_t i = 0; i < group_count; ++i) transpose_queries(block, groups[i], workspace + i * query_stride);
-  (group_count == 1 ? compute_scores<1> : compute_scores<2>)(block, keys, workspace, query_stride, groups);
-  for (int64_t i = 0; i < group_count; ++i) finish_group(block, keys, groups[i]);
+  const AttentionOptions& options = block.options;
+  const int64_t vectors = divide_up(count, lanes);
+  const int64_t pitch = vectors * lanes;
+  const auto multiply = std::array{multiply_lanes<1>, multiply_lanes<2>, multiply_lanes<3>}[vectors - 1];
+  const auto weigh = std::array{weigh_chunk<1>, weigh_chunk<2>, weigh_chunk<3>}[vectors - 1];
+  float* const queries = workspace;
+  float* const outputs = queries + round_up(block.size, lanes) * pitch;
+  float* const scores = outputs + (block.value_size + 8) * pitch;
+  const auto group = [&](int64_t lane) {
+    return QueryGroup{first + lane, std::min(lanes, count - lane), scores + lane, pitch};
+  };
+  RunningSoftmax softmax;
+  for (int64_t lane = 0; lane < count; lane += lanes) {
+    transpose_queries(block, group(lane), queries + lane);
+    store(splat(lowest_peak), softmax.largest + lane);
+    store(splat(0), softmax.sums + lane);
+  }
+
+  const KeyRange visible = visible_keys(block, first, count);
+  HiddenKeys hidden(block, first, count);
+  bool has_outputs = false;
+  for (int64_t begin = visible.begin, end = 0; begin < visible.end; begin = end) {
+    // A short rest joins the chunk before it.
+    end = visible.end - begin <= attention_most_chunk_keys ? visible.end : begin + attention_chunk_keys;
+    const KeyRange keys = hidden.without_tail({begin, end});
+    if (keys.size() == 0) continue;
+    multiply({block.k + begin * block.k_stride, keys.size(), block.k_stride, block.size, 1}, queries, nullptr, scores);
+    if (options.softcap > 0) cap_scores(options.softcap, scores, keys.size() * pitch);
+    for (int64_t lane = 0; lane < count; lane += lanes) {
+      if (block.mask != nullptr) mask_group(block, keys, group(lane));
+      if (options.left_window >= 0 || options.right_window >= 0) hide_outside_window(block, keys, group(lane));
+    }
+    const int64_t weighed = weigh(block, keys, count, scores, softmax);
+    multiply({block.v + begin * block.v_stride, block.value_size, 1, weighed, block.v_stride}, scores,
+             std::exchange(has_outputs, true) ? softmax.kept : nullptr, outputs);
+  }
+  if (!has_outputs) std::fill_n(outputs, block.value_size * pitch, 0.0F);
+
+  for (int64_t lane = 0; lane < count; lane += lanes)
+    write_outputs(block, group(lane), outputs + lane, load(softmax.sums + lane));
+  for (int64_t lane = 0; (block.summarizes || options.zero_rows == ZeroRows::nan) && lane < count; ++lane) {
+    summarize(block, first + lane, softmax.largest[lane], softmax.sums[lane]);
+    // Its weights should have been zeros from the first chunk on.
+    if (options.zero_rows == ZeroRows::nan && std::isnan(softmax.sums[lane]))
+      attend_few(block, first + lane, 1, workspace);
+  }
 }
 
 void attend(const AttentionBlock& block, float* workspace) {
   const int64_t spare = block.queries % lanes;
   const int64_t together = spare <= few_queries ? block.queries - spare : block.queries;
-  for (int64_t first = 0; first < together; first += 2 * lanes) {
-    attend_together(block, first, std::min(2 * lanes, together - first), workspace);
+  for (int64_t first = 0; first < together;) {
+    // A single vector would leave the multipliers waiting for loads, so four become two and two.
+    const int64_t vectors = divide_up(together - first, lanes) == most_vectors + 1 ? 2 : most_vectors;
+    const int64_t count = std::min(vectors * lanes, together - first);
+    attend_together(block, first, count, workspace);
+    first += count;
   }
   for (int64_t first = together; first < block.queries; first += few_at_once) {
     attend_few(block, first, std::min<int64_t>(few_at_once, block.queries - first), workspace);
   }
 }
+
+void gather(const StridedRows& rows, float* target) {
+  // Rows lie too far apart for the processor to see that the next ones are wanted.
+  constexpr int64_t rows_ahead = 12;
+  const auto [data, is_float16, stride, count, size] = rows;
+  const int64_t element_bytes = is_float16 ? sizeof(uint16_t) : sizeof(float);
+  const hn::Rebind<uint16_t, Floats> halves;
+  for (int64_t row = 0; row < count; ++row, target += size) {
+    const auto* later =
+        static_cast<const std::byte*>(data) + std::min(row + rows_ahead, count - 1) * stride * element_bytes;
+    for (int64_t byte = 0; byte < size * element_bytes; byte += buffer_alignment) __builtin_prefetch(later + byte);
+    for_vectors(size, [&](int64_t i, auto width) HWY_ATTR {
+      if (!is_float16)
+        return store_some(load_some(static_cast<const float*>(data) + row * stride + i, width), target + i, width);
+      const uint16_t* bits = static_cast<const uint16_t*>(data) + row * stride + i;
+      store_some(widen_float16(floats, width >= lanes ? hn::LoadU(halves, bits) : load_partial(halves, bits, width)),
+                 target + i, width);
+    });
+  }
+}
+
+AttentionFunctions list_functions() { return {attend, gather}; }
 
 }  // namespace
 }  // namespace treadle::cpu::HWY_NAMESPACE
@@ -432,9 +304,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::cpu {
 
-AttendFunction* attend_function(InstructionSet set) {
-  return pick_version(set, HWY_CHOOSE_FALLBACK(attend), HWY_CHOOSE_NEON(attend), HWY_CHOOSE_AVX2(attend),
-                      HWY_CHOOSE_AVX3(attend));
+AttentionFunctions attention_functions(InstructionSet set) {
+  return pick_version(set, HWY_CHOOSE_FALLBACK(list_functions), HWY_CHOOSE_NEON(list_functions),
+                      HWY_CHOOSE_AVX2(list_functions), HWY_CHOOSE_AVX3(list_functions))();
 }
 
 }  // namespace treadle::cpu

@@ -20,6 +20,7 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats floats;
 constexpr int64_t lanes = hn::MaxLanes(floats);
+constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
 constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
 
 // A count that is known to fill a vector.
@@ -55,35 +56,36 @@ HWY_INLINE void for_vectors(int64_t size, const Body& body) {
 // Unrolled, so that arrays indexed by it live in registers.
 template <int Count, class Body>
 HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
   for (int index = 0; index < Count; ++index) body(index);
 }
 
-// The even or the odd lanes of `low`, then those of `high`.
-template <bool Odd>
-HWY_INLINE Vector alternate_lanes(Vector low, [[maybe_unused]] Vector high) {
+// One of the rounds in which the elements of a square of vectors change places: the even or the odd lanes of `low`,
+// then those of `high`. AVX2 is slow across its halves, so it does that within them, and moves halves in the last
+// round.
+template <bool Odd, bool IsLast>
+HWY_INLINE Vector shuffled(Vector low, [[maybe_unused]] Vector high) {
 #if HWY_TARGET == HWY_SCALAR
   return low;
+#elif HWY_TARGET == HWY_AVX2
+  if (IsLast) return Odd ? hn::ConcatUpperUpper(floats, high, low) : hn::ConcatLowerLower(floats, high, low);
+  return Vector{_mm256_shuffle_ps(low.raw, high.raw, Odd ? 0xDD : 0x88)};
 #else
   return Odd ? hn::ConcatOdd(floats, high, low) : hn::ConcatEven(floats, high, low);
 #endif
 }
 
-// Stores the transpose of a square of vectors.
-HWY_INLINE void transpose(const Vector* square, float* target) {
-  Vector rows[lanes];
-  unrolled<lanes>([&](int i) HWY_ATTR { rows[i] = square[i]; });
-  // Each round rotates the bits of an element's index by one.
-#pragma GCC unroll 4
-  for (int round = 1; round < lanes; round *= 2) {
+template <int Count = lanes>
+HWY_INLINE void transpose([[maybe_unused]] Vector* square) {
+  if constexpr (Count > 1) {
     Vector next[lanes];
     unrolled<lanes / 2>([&](int i) HWY_ATTR {
-      next[i] = alternate_lanes<false>(rows[2 * i], rows[2 * i + 1]);
-      next[i + lanes / 2] = alternate_lanes<true>(rows[2 * i], rows[2 * i + 1]);
+      next[i] = shuffled < false, Count == 2 > (square[2 * i], square[2 * i + 1]);
+      next[i + lanes / 2] = shuffled < true, Count == 2 > (square[2 * i], square[2 * i + 1]);
     });
-    unrolled<lanes>([&](int i) HWY_ATTR { rows[i] = next[i]; });
+    transpose<Count / 2>(next);
+    unrolled<lanes>([&](int i) HWY_ATTR { square[i] = next[i]; });
   }
-  unrolled<lanes>([&](int i) HWY_ATTR { store(rows[i], target + i * lanes); });
 }
 
 // Lane i is the sum of the lanes of `square[i]`. Overwrites the square.
@@ -93,8 +95,8 @@ HWY_INLINE Vector sum_of_each(Vector* square) {
     return square[0];
   } else {
     unrolled<Count / 2>([&](int i) HWY_ATTR {
-      square[i] = hn::Add(alternate_lanes<false>(square[2 * i], square[2 * i + 1]),
-                          alternate_lanes<true>(square[2 * i], square[2 * i + 1]));
+      square[i] = hn::Add(shuffled < false, Count == 2 > (square[2 * i], square[2 * i + 1]), shuffled < true,
+                          Count == 2 > (square[2 * i], square[2 * i + 1]));
     });
     return sum_of_each<Count / 2>(square);
   }
