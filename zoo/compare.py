@@ -1,7 +1,6 @@
 """Whether Treadle matches ONNX Runtime on a model of the zoo."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import onnxruntime
 import treadle
 from zoo.feeds import SCENARIOS, Feed, run_by_name
 from zoo.models import ORIGINALS, path_of
+from zoo.timing import Timing, measure
 
 # For float32: of the largest output.
 LARGEST_DIFFERENCE = 1e-4
@@ -25,43 +25,37 @@ class Comparison:
     measure: str
     figure: float
     limit: float
-    reference_operators: Counter[str]
+    timing: Timing | None
 
     @property
     def matches(self) -> bool:
         return self.figure <= self.limit
 
 
-def compare(name: str) -> Comparison:
+def compare(name: str, rounds: int) -> Comparison:
+    """With no `rounds`, nothing is timed."""
     peer = _peer_session(name)
     with warnings.catch_warnings():
-        # The comparison itself lists what is left on the reference engine.
+        # The timing tells what is left on the reference engine.
         warnings.simplefilter("ignore")
-        model = treadle.compile(path_of(name))
+        session = treadle.Session(treadle.compile(path_of(name)), threads=1)
     feeds = list(SCENARIOS[name](peer, np.random.default_rng(0)))
-    ours = [model.run(feed) for feed in feeds]
+    ours = [session.run(feed) for feed in feeds]
     theirs = [run_by_name(peer, feed) for feed in feeds]
-    left = Counter(_reference_operators(model.report()["nodes"]))
+    timing = measure(session, peer, feeds, rounds) if rounds else None
     if name not in ORIGINALS:
-        return Comparison(len(feeds), "difference", _largest_difference(ours, theirs), LARGEST_DIFFERENCE, left)
+        return Comparison(len(feeds), "difference", _largest_difference(ours, theirs), LARGEST_DIFFERENCE, timing)
     original = _peer_session(ORIGINALS[name])
     exact = [run_by_name(original, feed) for feed in feeds]
     ratio = _rms_error(ours, exact) / _rms_error(theirs, exact)
-    return Comparison(len(feeds), "error ratio", ratio, LARGEST_ERROR_RATIO, left)
+    return Comparison(len(feeds), "error ratio", ratio, LARGEST_ERROR_RATIO, timing)
 
 
 def _peer_session(name: str) -> Any:
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(path_of(name), options, providers=["CPUExecutionProvider"])
-
-
-def _reference_operators(nodes: list[dict[str, Any]]) -> Iterator[str]:
-    for node in nodes:
-        if node["engine"] == "reference":
-            yield node["op"]
-        for subgraph in node["subgraphs"]:
-            yield from _reference_operators(subgraph)
 
 
 def _differences(actual: list[Feed], expected: list[Feed]) -> Iterator[tuple[Any, Any]]:

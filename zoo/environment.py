@@ -1,4 +1,4 @@
-"""The cache folder, and in it the environments that keep PyTorch and other large packages apart from the project's own."""
+"""The cache folder, and in it the environments that keep PyTorch and other large packages apart from the project's."""
 
 import contextlib
 import fcntl

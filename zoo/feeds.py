@@ -70,6 +70,7 @@ SCENARIOS: dict[str, Scenario] = {
     "minilm": sentences,
     "minilm-fp16": sentences,
     "minilm-int8": sentences,
+    "minilm-quantized": sentences,
     "minilm-q4": sentences,
     "bert": sentences,
     "distilbert": sentences,

@@ -11,10 +11,19 @@ from huggingface_hub import hf_hub_download
 
 from zoo.environment import cache_folder, exporter_python, locked
 
-DOWNLOADS = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
+DOWNLOADS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-quantized": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+}
 
 # The float32 model that each narrower form is made from, and is judged against.
-ORIGINALS = {"minilm-fp16": "minilm", "minilm-int8": "minilm", "minilm-q4": "minilm", "smollm2-q4": "smollm2"}
+ORIGINALS = {
+    "minilm-quantized": "minilm",
+    "minilm-fp16": "minilm",
+    "minilm-int8": "minilm",
+    "minilm-q4": "minilm",
+    "smollm2-q4": "smollm2",
+}
 
 
 def path_of(name: str) -> Path:

@@ -75,6 +75,7 @@ const Adapter* find_adapter(std::string_view op, int64_t opset) {
     add_normalization_adapters(adapters);
     add_sampling_adapters(adapters);
     add_renaming_adapters(adapters);
+    add_experimental_adapters(adapters);
     add_flex_attention_adapter(adapters);
     add_microsoft_adapters(adapters);
     return adapters;

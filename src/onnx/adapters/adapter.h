@@ -83,6 +83,7 @@ void add_broadcast_adapters(AdapterTable& table);
 void add_normalization_adapters(AdapterTable& table);
 void add_sampling_adapters(AdapterTable& table);
 void add_renaming_adapters(AdapterTable& table);
+void add_experimental_adapters(AdapterTable& table);
 void add_flex_attention_adapter(AdapterTable& table);
 void add_microsoft_adapters(AdapterTable& table);
 

@@ -21,6 +21,7 @@ void add_microsoft_adapters(AdapterTable& table) {
   add_fused_layer_adapters(added);
   add_attention_adapters(added);
   add_group_query_attention_adapter(added);
+  add_standard_form_adapters(added);
   add_quantized_adapters(added);
   add_linear_quantized_adapters(added);
   for (const Adapter& adapter : added) table.push_back({"com.microsoft." + adapter.op, adapter.adapt});

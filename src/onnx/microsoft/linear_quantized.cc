@@ -82,6 +82,14 @@ Values adapt_quantized_convolution(SourceNode& node) {
   })};
 }
 
+Values adapt_channels_last_pool(SourceNode& node) {
+  node.attributes.set({"channels_last", 1});
+  return {with_channels_first(node, node.required_input(0), [&](Value* x) {
+    node.inputs[0] = x;
+    return node.emit_as("MaxPool").front();
+  })};
+}
+
 }  // namespace
 
 void add_linear_quantized_adapters(AdapterTable& table) {
@@ -94,6 +102,7 @@ void add_linear_quantized_adapters(AdapterTable& table) {
   table.push_back({"QLinearWhere", adapt_quantized_where});
   table.push_back({"QLinearConcat", adapt_quantized_concat});
   table.push_back({"QLinearConv", adapt_quantized_convolution});
+  table.push_back({"NhwcMaxPool", adapt_channels_last_pool});
   table.push_back({"QuantizeLinear", [](SourceNode& node) { return node.emit_as("QuantizeLinear"); }});
   table.push_back({"DequantizeLinear", [](SourceNode& node) { return node.emit_as("DequantizeLinear"); }});
 }

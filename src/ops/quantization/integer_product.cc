@@ -46,7 +46,10 @@ Value* for_rows(Builder& graph, Value* parameter, Value* matrix) {
 
 Value* centered(Builder& graph, Value* x, Value* zero_point, DType dtype) {
   x = graph.cast(x, dtype);
-  return zero_point == nullptr ? x : graph.add("Sub", {x, graph.cast(zero_point, dtype)});
+  if (zero_point == nullptr) return x;
+  Value* difference = graph.add("Sub", {x, graph.cast(zero_point, dtype)});
+  // A column of zero points must not make a matrix of what turns out to be a vector.
+  return x->type.has_rank ? difference : reshape_to(graph, difference, {dims_of(graph, x, 0)});
 }
 
 // `factor` is the scale of `sums` divided by that of the result.

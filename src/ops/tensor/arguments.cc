@@ -21,7 +21,9 @@ void require_single(Inference& op, size_t input) {
 
 Dim list_length(Inference& op, size_t input) {
   const Type& type = op.input(input);
-  op.require(type.rank() <= 1, "{} must be a list, but has the shape {}", input_name(op, input), type.shape);
+  // Some converters write a list as a row or a column.
+  const auto long_axes = std::ranges::count_if(type.shape, [](Dim size) { return surely_differ(size, 1); });
+  op.require(long_axes <= 1, "{} must be a list, but has the shape {}", input_name(op, input), type.shape);
   return type.size();
 }
 

@@ -1,5 +1,6 @@
 """ONNX's own backend suite, through `treadle.backend`. Pick cases with `-k`, as in `-k "softmax and symbolic"`."""
 
+import functools
 import pickle
 import tempfile
 from pathlib import Path
@@ -66,12 +67,16 @@ def marks_for(name, way):
     return [pytest.mark.xfail(reason=reason, run=False)] if reason else []
 
 
+@functools.cache
+def all_node_cases(cache):
+    with tempfile.TemporaryDirectory() as fallback:
+        return node_cases(cache.mkdir("onnx_node_cases") if cache else Path(fallback))
+
+
 def pytest_generate_tests(metafunc):
     if "case" not in metafunc.fixturenames:
         return
-    cache = getattr(metafunc.config, "cache", None)
-    with tempfile.TemporaryDirectory() as fallback:
-        cases = node_cases(cache.mkdir("onnx_node_cases") if cache else Path(fallback))
+    cases = all_node_cases(getattr(metafunc.config, "cache", None))
     parameters = [
         pytest.param(case, run, id=f"{case.name.removeprefix('test_')}-{way}", marks=marks_for(case.name, way))
         for case in cases
@@ -88,6 +93,12 @@ def check(case, run):
 
 def test_node(case, run):
     check(case, run)
+
+
+@pytest.mark.parametrize("way", RUNS)
+def test_at_most_one_node_case_in_fifty_is_excused(pytestconfig, way):
+    cases = all_node_cases(getattr(pytestconfig, "cache", None))
+    assert sum(reason_to_fail(case.name, way) is not None for case in cases) <= len(cases) / 50
 
 
 def for_each_of(folders):

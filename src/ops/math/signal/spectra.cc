@@ -17,9 +17,8 @@ void require_parts(Inference& op, int64_t fewest, int64_t most) {
   op.require_at_most(input.dim(-1), most, message, input.shape, fewest, most);
 }
 
-std::vector<Complex> read_complex(const TensorView& tensor) {
+std::vector<Complex> read_complex(const TensorView& tensor, int64_t width) {
   const std::vector<double> parts = read_as<double>(tensor);
-  const int64_t width = tensor.dim(-1);
   std::vector<Complex> numbers;
   for (size_t index = 0; index < parts.size(); index += width) {
     numbers.emplace_back(parts[index], width == 2 ? parts[index + 1] : 0);
@@ -77,7 +76,7 @@ void transform_signals(Launch& launch) {
   const bool is_mirrored = gives_real_signal(launch.attributes());
   const AroundAxis from({input.dtype, input.shape.first(input.rank() - 1), nullptr}, axis);
   const AroundAxis to({output.dtype, output.shape.first(output.rank() - 1), nullptr}, axis);
-  const std::vector<Complex> signals = read_complex(input);
+  const std::vector<Complex> signals = read_complex(input, input.dim(-1));
   std::vector<Complex> results(static_cast<size_t>(to.lanes() * to.length));
   std::vector<Complex> signal(static_cast<size_t>(length));
   FourierTransform transform(length, launch.attributes().flag("inverse"));
@@ -106,8 +105,10 @@ std::optional<Dim> frame_length(Inference& op) {
 
 void infer_stft(Inference& op) {
   const Type& signal = op.input(0);
-  op.require(signal.rank() == 3, "needs a signal of shape [batch, length, parts], not {}", signal.shape);
-  require_parts(op, 1, 2);
+  // PyTorch exports a real signal without the last axis.
+  op.require(signal.rank() == 2 || signal.rank() == 3, "needs a signal of shape [batch, length, parts], not {}",
+             signal.shape);
+  if (signal.rank() == 3) require_parts(op, 1, 2);
   const std::optional<Dim> step = dim_scalar(op, 1);
   const std::optional<Dim> length = frame_length(op);
   if (step) op.require_at_most(1, *step, "frame_step is {}", *step);
@@ -129,7 +130,7 @@ void transform_frames(Launch& launch) {
   const std::vector<double> window =
       launch.input(2) ? read_as<double>(launch.input(2))
                       : std::vector<double>(launch.input(3) ? element_as<int64_t>(launch.input(3)) : input.dim(1), 1);
-  const std::vector<Complex> signals = read_complex(input);
+  const std::vector<Complex> signals = read_complex(input, input.rank() == 3 ? input.dim(2) : 1);
   std::vector<Complex> frame(window.size());
   std::vector<Complex> results;
   FourierTransform transform(std::ssize(window), false);

@@ -38,8 +38,10 @@ struct Box {
 void infer_non_max_suppression(Inference& op) {
   const Dims& scores = require_rank(op, 1, 3);
   require_shape(op, 0, {scores[0], scores[2], 4});
-  for (const size_t input : {2, 3, 4}) require_size(op, input, 1);
-  const std::optional<Dims> limit = op.has_input(2) ? op.input(2).elements : Dims{0};
+  for (const size_t input : {2, 3, 4}) {
+    if (op.has_input(input) && op.input(input).size() != 0) require_size(op, input, 1);
+  }
+  const std::optional<Dims> limit = op.has_input(2) && op.input(2).size() != 0 ? op.input(2).elements : Dims{0};
   const Dim per_class = limit ? min(scores[2], max(limit->front(), 0)) : scores[2];
   op.set_output(0, Dims{op.data_dim(scores[0] * scores[1] * per_class), 3});
 }
@@ -55,11 +57,16 @@ std::vector<int64_t> ranked_boxes(const float* scores, int64_t count, const Tens
   return order;
 }
 
+// An empty input counts as absent.
+TensorView setting(const Launch& op, size_t input) {
+  return op.input(input) && op.input(input).size() > 0 ? op.input(input) : TensorView();
+}
+
 void run_non_max_suppression(Launch& op) {
   const TensorView scores = op.input(1);
   const int64_t count = scores.dim(2);
-  const int64_t limit = op.input(2) ? *op.input(2).as<int64_t>() : 0;
-  const float threshold = op.input(3) ? *op.input(3).as<float>() : 0;
+  const int64_t limit = setting(op, 2) ? *op.input(2).as<int64_t>() : 0;
+  const float threshold = setting(op, 3) ? *op.input(3).as<float>() : 0;
   if (!(threshold >= 0 && threshold <= 1))
     fail<KernelError>("iou_threshold is {}, but must lie between 0 and 1", threshold);
   const bool is_centered = op.attributes().flag("center_point_box");
@@ -67,7 +74,7 @@ void run_non_max_suppression(Launch& op) {
   for (int64_t row = 0; row < scores.size(0, 2); ++row) {
     const int64_t image = row / scores.dim(1);
     std::vector<Box> kept;
-    for (const int64_t index : ranked_boxes(scores.as<float>() + row * count, count, op.input(4))) {
+    for (const int64_t index : ranked_boxes(scores.as<float>() + row * count, count, setting(op, 4))) {
       if (std::ssize(kept) >= limit) break;
       const Box box(op.input(0).as<float>() + (image * count + index) * 4, is_centered);
       if (std::any_of(kept.begin(), kept.end(), [&](const Box& better) { return better.overlaps(box, threshold); }))
