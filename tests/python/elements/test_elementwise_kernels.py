@@ -12,12 +12,13 @@ from support import single_node_model
 
 SIZES = (0, 1, 7, 67, 1031)
 EDGES = np.array([0.0, -0.0, 1, -1, 2.5, -3.5, np.inf, -np.inf, np.nan], np.float32)
-UNARY = "Abs Ceil Cos Floor HardSigmoid HardSwish IsNaN LeakyRelu Neg Reciprocal Round Sin"
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Floor HardSigmoid HardSwish IsInf IsNaN LeakyRelu Neg
+Reciprocal Round Selu Sign Sin Sinh Softsign Tan ThresholdedRelu"""
 ARITHMETIC = "Add Sub Mul Div Max Min Equal Less LessOrEqual Greater GreaterOrEqual"
 
 
-def assert_node(op, registry, *feeds, **attributes):
-    assert_tuned(single_node_model(op, feeds[0], dynamic=True, **attributes), registry, *feeds)
+def assert_node(op, registry, *feeds, tolerance=1e-6, **attributes):
+    assert_tuned(single_node_model(op, feeds[0], dynamic=True, **attributes), registry, *feeds, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("op", UNARY.split())
@@ -31,14 +32,38 @@ def test_binary_operators_on_every_pair_of_edge_values(cpu_registry, op):
     assert_node(op, cpu_registry, {"a": a, "b": b})
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize(
-    ("op", "attributes"), [(op, {}) for op in [*ARITHMETIC.split(), "Mod"]] + [("Mod", {"fmod": 1})]
+    ("op", "attributes"),
+    [
+        ("Celu", {"alpha": 0.3}),
+        ("Selu", {"alpha": 0.7, "gamma": 2.5}),
+        ("ThresholdedRelu", {"alpha": -1.0}),
+        ("IsInf", {"detect_negative": 0}),
+        ("IsInf", {"detect_positive": 0}),
+    ],
 )
-def test_integer_operators(op, attributes, dtype):
-    a = np.append(random_array((66,), dtype), np.iinfo(dtype).max).astype(dtype)
-    b = random_array((67,), dtype, seed=1) | 1
-    assert_node(op, None, {"a": a, "b": b}, {"a": a, "b": b[:1]}, {"a": a[:1], "b": b}, **attributes)
+def test_the_attributes_of_unary_operators(cpu_registry, op, attributes):
+    assert_node(op, cpu_registry, {"x": EDGES}, **attributes)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
+def test_integer_operators(cpu_registry, dtype):
+    a = np.append(np.iinfo(dtype).max, random_array((130,), dtype)).astype(dtype)
+    b = random_array((131,), dtype, seed=1) | 1
+    feeds = {"a": a, "b": b}, {"a": a, "b": b[:1]}, {"a": a[:1], "b": b}, {"a": a[:3], "b": b[:1]}
+    for op in [*ARITHMETIC.split(), "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]:
+        if op != "Div" or a.itemsize > 1:
+            assert_node(op, cpu_registry, *feeds, tolerance=0)
+    assert_node("Mod", cpu_registry, *feeds, tolerance=0, fmod=1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ops"), [(np.float64, "Add Sub Mul Div Equal Less GreaterOrEqual"), (np.float32, "Mod")]
+)
+def test_exact_operators_on_edge_values(cpu_registry, dtype, ops):
+    a, b = (grid.ravel().astype(dtype) for grid in np.meshgrid(EDGES, EDGES))
+    for op in ops.split():
+        assert_node(op, cpu_registry, {"a": a, "b": b}, tolerance=0, **{"fmod": 1} if op == "Mod" else {})
 
 
 @pytest.mark.parametrize(
@@ -66,7 +91,7 @@ def test_any_byte_but_zero_is_true(cpu_registry):
     assert_node("Not", cpu_registry, {"a": a > 0})
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64, bool])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int32, np.int64, bool])
 def test_where(cpu_registry, dtype):
     shapes = itertools.product([(5, 67), (5, 1), (1, 1)], repeat=3)
     feeds = [
@@ -75,7 +100,7 @@ def test_where(cpu_registry, dtype):
     assert_node("Where", cpu_registry, *feeds)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int64])
 @pytest.mark.parametrize(("low", "high"), [(-1, 1), (None, 1), (-1, None), (None, None), (1, -1)])
 def test_clip(cpu_registry, dtype, low, high):
     bounds = {name: None if bound is None else np.array(bound, dtype) for name, bound in (("low", low), ("high", high))}
@@ -84,17 +109,28 @@ def test_clip(cpu_registry, dtype, low, high):
     assert_tuned(single_node_model("Clip", inputs), cpu_registry, feed)
 
 
-@pytest.mark.parametrize("exponent", [*np.float32([2, 3, 0.5, -1, 1.7, 0]), np.int64(2), np.int32(5)])
+@pytest.mark.parametrize("exponent", [*np.float32([2, 3, 0.5, -0.5, -1, -2, 1.7, 0]), np.int64(2), np.int32(5)])
 def test_constant_powers(cpu_registry, exponent):
     source = single_node_model("Pow", {"x": EDGES}, constants={"exponent": exponent})
     assert_tuned(source, cpu_registry, {"x": EDGES})
 
 
-@pytest.mark.parametrize("source", [np.float32, np.float16, np.float64, np.int32, np.int64, np.uint8, bool])
+@pytest.mark.parametrize(
+    "source", [np.float32, np.float16, np.float64, np.int32, np.int64, np.int8, np.int16, np.uint8, bool]
+)
 def test_casts(cpu_registry, source):
-    for target in (np.float32, np.float16, np.int8, np.int32, np.int64, bool):
+    for target in (np.float32, np.float16, np.float64, np.int8, np.uint8, np.int32, np.int64, bool):
         to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
         assert_node("Cast", cpu_registry, *({"x": random_array((size,), source)} for size in SIZES), to=to)
+
+
+@pytest.mark.parametrize("target", [np.uint8, np.int32, np.int64])
+def test_floats_become_integers_by_clamping(cpu_registry, target):
+    x = np.tile(np.concatenate([EDGES, np.float32([255.9, 256, 4e4, 7e4, 2**31, -(2**31), 2**63, -(2**63), 1e30])]), 5)
+    limits = np.iinfo(target)
+    expected = [0 if np.isnan(v) else min(max(int(np.clip(v, -1e38, 1e38)), limits.min), limits.max) for v in x]
+    source = single_node_model("Cast", {"x": x}, to=helper.np_dtype_to_tensor_dtype(np.dtype(target)))
+    assert treadle.compile(source, registry=cpu_registry).run({"x": x})["y"].tolist() == expected
 
 
 @pytest.mark.parametrize("op", ["Max", "Min", "Sum"])

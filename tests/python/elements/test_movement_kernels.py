@@ -58,10 +58,10 @@ def test_slice_follows_its_data_while_the_shapes_stay(cpu_registry, dtype):
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize(("dtype", "index_type"), [(np.float32, np.int64), (np.uint8, np.int32)])
 def test_gather(cpu_registry, axis, dtype, index_type):
-    x = random_array((5, 301, 67), dtype)
+    x = random_array((5, 31, 67), dtype)
     generator = np.random.default_rng(0)
     lists = [
-        generator.integers(-x.shape[axis], x.shape[axis], shape, index_type) for shape in [(1, 1), (0, 2), (3, 97)]
+        generator.integers(-x.shape[axis], x.shape[axis], shape, index_type) for shape in [(1, 1), (0, 2), (3, 89)]
     ]
     assert_node("Gather", cpu_registry, *({"x": x, "indices": indices} for indices in lists), axis=axis)
 
@@ -81,7 +81,7 @@ def test_gather_and_scatter_of_elements(axis, dtype, index_type):
     for shape in [(1, 1, 1), (2, 0, 3), (5, 61, 67), (4, 59, 3)]:
         inputs = {"x": x, "indices": generator.integers(-x.shape[axis], x.shape[axis], shape, index_type)}
         assert_node("GatherElements", None, inputs, axis=axis)
-        for reduction in ["none", "add"] if dtype == np.float32 else ["none"]:
+        for reduction in ["none", "add", "mul", "max", "min"] if dtype == np.float32 else ["none"]:
             updates = {"updates": random_array(shape, dtype, seed=1)}
             assert_node("ScatterElements", None, inputs | updates, axis=axis, reduction=reduction, tolerance=1e-6)
 
@@ -154,7 +154,7 @@ def test_range(dtype):
     assert_node("Range", None, *feeds, tolerance=1e-7)
 
 
-@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"])
 def test_resize(cpu_registry, mode, coordinates):
     scales = [
@@ -166,5 +166,40 @@ def test_resize(cpu_registry, mode, coordinates):
         [1, 1, 1, 1],
         [2, 2, 2, 2],
     ]
-    feeds = [{"x": random_array((2, 5, 23, 37)), "roi": None, "scales": np.float32(scale)} for scale in scales]
+    feeds = [{"x": random_array((2, 3, 11, 37)), "roi": None, "scales": np.float32(scale)} for scale in scales]
     assert_node("Resize", cpu_registry, *feeds, mode=mode, coordinate_transformation_mode=coordinates, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_resize_with_antialiasing(cpu_registry, mode):
+    cases = [((1, 2, 41, 67), [1, 2, 5, 19]), ((1, 41, 67, 1), [1, 1, 90, 1]), ((1, 9, 7, 3), [1, 4, 2, 3])]
+    feeds = [
+        {"x": random_array(shape), "roi": None, "scales": None, "sizes": np.array(sizes)} for shape, sizes in cases
+    ]
+    assert_node("Resize", cpu_registry, *feeds, mode=mode, antialias=1, tolerance=2e-6)
+
+
+def test_an_infinity_reaches_only_the_outputs_that_weigh_it(cpu_registry):
+    x = np.arange(20, dtype=np.float32).reshape(1, 20)
+    x[0, 10] = np.inf
+    source = single_node_model(
+        "Resize",
+        {"x": x, "roi": None},
+        constants={"scales": np.float32([1, 2])},
+        mode="linear",
+        coordinate_transformation_mode="asymmetric",
+    )
+    y = treadle.compile(source, registry=cpu_registry).run({"x": x})["y"]
+    assert np.flatnonzero(~np.isfinite(y)).tolist() == [19, 20, 21]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize("aligned", [0, 1])
+def test_grid_sample(cpu_registry, mode, padding, aligned):
+    shapes = [((2, 3, 11, 13), (2, 17, 19, 2)), ((1, 1, 1, 1), (1, 1, 3, 2)), ((1, 40, 2, 5), (1, 31, 29, 2))]
+    feeds = [{"x": random_array(x), "grid": random_array(grid)} for x, grid in shapes]
+    feeds[0]["grid"][0, 0, :7, 0] = [np.nan, np.inf, -np.inf, 1e30, -1, 1, 0]
+    assert_node(
+        "GridSample", cpu_registry, *feeds, mode=mode, padding_mode=padding, align_corners=aligned, tolerance=1e-6
+    )

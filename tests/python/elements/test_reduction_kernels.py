@@ -24,6 +24,15 @@ def test_every_set_of_axes(cpu_registry, op):
         assert_tuned(single_node_model(op, inputs, keepdims=count % 2), cpu_registry, *feeds, tolerance=3e-6)
 
 
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integers(op, dtype):
+    for axes in [0], [1], [0, 2], [1, 2], [0, 1, 2]:
+        feeds = [{"x": random_array(shape, dtype)} for shape in [(2, 3, 5), (1, 1, 1), (2, 0, 3), (3, 7, 1)]]
+        source = single_node_model(op, feeds[0], constants={"axes": np.array(axes)}, dynamic=True)
+        assert_tuned(source, None, *feeds, tolerance=0)
+
+
 @pytest.mark.parametrize("shape", [(1, 1000003, 1), (1, 100003, 3), (1, 1009, 97)])
 def test_long_sums_stay_accurate(cpu_registry, shape):
     inputs = {"x": random_array(shape) + 3}
@@ -46,7 +55,9 @@ def test_positions_of_extremes_among_ties_and_nan(cpu_registry, op, axis, last):
     x[3, [5, 700, 1200]] = x[7, 700] = np.nan
     x[11], x[12] = np.inf, -np.inf
     source = single_node_model(op, {"x": x}, dynamic=True, axis=axis, select_last_index=last)
-    assert_tuned(source, cpu_registry, {"x": x}, {"x": x[:11]}, {"x": x[:1, :1]})
+    assert_tuned(source, cpu_registry, {"x": x}, {"x": x[:11]}, {"x": x[:, :9]}, {"x": x[:1, :1]})
+    integers = {"x": random_array((37, 67), np.int64 if last else np.int32) // 8}
+    assert_tuned(single_node_model(op, integers, axis=axis, select_last_index=last), cpu_registry, integers)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
@@ -62,5 +73,5 @@ def test_top_elements_among_ties_and_nan(axis, largest):
     x = np.round(2 * random_array((67, 1543)))
     x[3, ::50] = x[::9, 700] = x[20] = np.nan
     x[11], x[12], x[13] = np.inf, -np.inf, np.arange(1543)
-    feeds = [{"x": x, "k": np.array([k])} for k in (0, 1, 5, 67)]
+    feeds = [{"x": x, "k": np.array([k])} for k in (0, 1, 5, 16, 17, 67)]
     assert_tuned(single_node_model("TopK", feeds[0], outputs=2, axis=axis, largest=largest), None, *feeds, tolerance=0)

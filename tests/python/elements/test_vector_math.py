@@ -46,6 +46,7 @@ def assert_within(actual, exact, allowed):
         ("Sin", np.sin, 1),
         ("Cos", np.cos, 1),
         ("Sqrt", np.sqrt, 0.5),
+        ("Atan", np.arctan, 3),
     ],
 )
 @np.errstate(all="ignore")

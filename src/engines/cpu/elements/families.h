@@ -8,6 +8,7 @@ namespace treadle::cpu {
 void add_chain_kernels(KernelTable& table);
 void add_fused_rows_kernel(KernelTable& table);
 void add_reduction_kernels(KernelTable& table);
+void add_integer_reduction_kernels(KernelTable& table);
 void add_extreme_position_kernels(KernelTable& table);
 void add_top_element_kernels(KernelTable& table);
 void add_running_sum_kernels(KernelTable& table);
@@ -19,5 +20,6 @@ void add_gathering_kernels(KernelTable& table);
 void add_indexing_kernels(KernelTable& table);
 void add_generating_kernels(KernelTable& table);
 void add_resizing_kernels(KernelTable& table);
+void add_grid_sampling_kernel(KernelTable& table);
 
 }  // namespace treadle::cpu

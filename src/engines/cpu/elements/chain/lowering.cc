@@ -11,12 +11,14 @@ namespace treadle::cpu {
 namespace {
 
 constexpr std::string_view unary_operators[] = {
-    "Abs",         "Cast",      "Ceil",    "Cos",       "Elu",      "Erf",  "Exp",   "Floor", "Gelu",
-    "HardSigmoid", "HardSwish", "IsNaN",   "LeakyRelu", "Log",      "Mish", "Neg",   "Not",   "Reciprocal",
-    "Relu",        "Round",     "Sigmoid", "Sin",       "Softplus", "Sqrt", "Swish", "Tanh"};
-constexpr std::string_view binary_operators[] = {"Add",   "And",         "Div", "Equal", "Greater", "GreaterOrEqual",
-                                                 "Less",  "LessOrEqual", "Mod", "Mul",   "Or",      "Pow",
-                                                 "PRelu", "Sub",         "Xor"};
+    "Abs",         "Acos",       "Acosh", "Asin",  "Asinh",     "Atan",    "Atanh",          "Cast",  "Ceil",
+    "Celu",        "Cos",        "Cosh",  "Elu",   "Erf",       "Exp",     "Expm1",          "Floor", "Gelu",
+    "HardSigmoid", "HardSwish",  "IsInf", "IsNaN", "LeakyRelu", "Log",     "Log1p",          "Mish",  "Neg",
+    "Not",         "Reciprocal", "Relu",  "Round", "Selu",      "Sigmoid", "Sign",           "Sin",   "Sinh",
+    "Softplus",    "Softsign",   "Sqrt",  "Swish", "Tan",       "Tanh",    "ThresholdedRelu"};
+constexpr std::string_view binary_operators[] = {
+    "Add",  "And",         "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div",   "Equal", "Greater", "GreaterOrEqual",
+    "Less", "LessOrEqual", "Mod",        "Mul",       "Or",         "PRelu", "Pow",   "Sub",     "Xor"};
 constexpr std::string_view variadic_operators[] = {"Max", "Min", "Sum"};
 
 bool is_among(std::string_view op, std::span<const std::string_view> operators) {
@@ -77,7 +79,12 @@ class Lowering {
     if (op == "Cast") return cast(x, attributes.dtype("to"));
     if (op == "Gelu") return emit(attributes.text("approximate") == "tanh" ? "GeluTanh" : "Gelu", {x});
     const auto real = [&](std::string_view name) { return attributes.has(name) ? attributes.real(name) : 0; };
-    return emit(op, {x}, {.alpha = real("alpha"), .beta = real("beta")});
+    if (op == "Celu" && !(real("alpha") > 0)) return absent_operand;
+    if (op == "IsInf") {
+      const auto detects = [&](std::string_view name) { return attributes.flag(name) ? 1.0F : 0.0F; };
+      return emit(op, {x}, {.alpha = detects("detect_negative"), .beta = detects("detect_positive")});
+    }
+    return emit(op, {x}, {.alpha = real("alpha"), .beta = real(op == "Selu" ? "gamma" : "beta")});
   }
 
   int64_t lower_binary(std::string_view op, int64_t a, int64_t b, const Attributes& attributes) {
@@ -116,11 +123,20 @@ class Lowering {
       if (dtypes_[operands[index]] != (name == "Where" && index == 0 ? DType::boolean : dtype)) return absent_operand;
     }
     const StepEntry* entry = find(name, dtype);
-    return entry != nullptr ? append(*entry, operands, settings) : absent_operand;
+    if (entry != nullptr) return append(*entry, operands, settings);
+    const bool is_byte = dtype == DType::int8 || dtype == DType::uint8;
+    // The quotient that a byte cannot hold must fail.
+    return is_byte && name != "Div" ? emit_on_words(name, operands, dtype) : absent_operand;
+  }
+
+  int64_t emit_on_words(std::string_view name, Integers operands, DType dtype) {
+    for (int64_t& operand : operands) operand = dtypes_[operand] == dtype ? cast(operand, DType::int32) : operand;
+    const int64_t result = emit(name, operands);
+    return result != absent_operand && dtypes_[result] == DType::int32 ? cast(result, dtype) : result;
   }
 
   const StepEntry* find(std::string_view name, DType operand, std::optional<DType> result = {}) const {
-    for (const std::span<const StepEntry> entries : {vector_steps(set_), scalar_steps()}) {
+    for (const std::span<const StepEntry> entries : {vector_steps(set_), plain_steps(set_), fallback_steps()}) {
       for (const StepEntry& entry : entries) {
         if (entry.operand_dtype != operand || entry.name != name) continue;
         if (!result || entry.result_dtype == *result) return &entry;

@@ -15,9 +15,9 @@ namespace treadle::cpu {
 // A slot is where a value lies while a tile is computed: the node's inputs come first, then the temporaries.
 inline constexpr size_t max_chain_inputs = 24;
 inline constexpr size_t max_chain_slots = 64;
-// Each step holds at most one temporary, and a lowered one at most two more, so the slots cannot run out.
+// Each step holds at most one temporary, and a lowered one at most three more, so the slots cannot run out.
 inline constexpr size_t max_chain_steps = 32;
-static_assert(max_chain_inputs + max_chain_steps + 2 <= max_chain_slots);
+static_assert(max_chain_inputs + max_chain_steps + 3 <= max_chain_slots);
 
 struct Instruction {
   StepFunction* function = nullptr;

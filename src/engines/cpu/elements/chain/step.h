@@ -44,8 +44,10 @@ struct StepEntry {
 
 // Those that use vectors: mostly float32.
 std::span<const StepEntry> vector_steps(InstructionSet set);
-// Plain loops, mostly for integers.
-std::span<const StepEntry> scalar_steps();
+// Those for integers and doubles.
+std::span<const StepEntry> plain_steps(InstructionSet set);
+// Those that take one element at a time.
+std::span<const StepEntry> fallback_steps();
 
 // Any power of float32, and a cast between any two types: what the faster steps fall back on.
 void raise_singly(const StepCall& call);

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "engines/cpu/elements/families.h"
 #include "engines/cpu/elements/movement/copier.h"
+#include "ops/math/wide_arithmetic.h"
 #include "ops/tensor/arguments.h"
 
 namespace treadle::cpu {
@@ -27,19 +28,27 @@ class Addresses {
     int64_t room[batch];
     for (int64_t first = begin; first < end; first += batch) {
       const std::span<int64_t> offsets(room, std::min(batch, end - first));
-      axis_ < 0 ? locate_tuples(first, offsets) : locate_elements(first, offsets);
+      if (indices_.dtype == DType::int64) {
+        locate(indices_.as<int64_t>(), first, offsets);
+      } else {
+        locate(indices_.as<int32_t>(), first, offsets);
+      }
       visit(first, offsets);
     }
   }
 
  private:
-  int64_t index_at(int64_t position, int64_t size) const {
-    const int64_t index =
-        indices_.dtype == DType::int64 ? indices_.as<int64_t>()[position] : indices_.as<int32_t>()[position];
+  static int64_t inside(int64_t index, int64_t size) {
     return index >= 0 && index < size ? index : checked_index(index, size);
   }
 
-  void locate_tuples(int64_t tuple, std::span<int64_t> offsets) const {
+  template <class Index>
+  void locate(const Index* indices, int64_t first, std::span<int64_t> offsets) const {
+    axis_ < 0 ? locate_tuples(indices, first, offsets) : locate_elements(indices, first, offsets);
+  }
+
+  template <class Index>
+  void locate_tuples(const Index* indices, int64_t tuple, std::span<int64_t> offsets) const {
     const int64_t width = indices_.dim(-1);
     const int64_t tuples_in_batch = indices_.size(batch_rank_, indices_.rank() - 1);
     const int64_t length = run_length();
@@ -47,14 +56,15 @@ class Addresses {
       int64_t run = batch_rank_ > 0 ? tuple / tuples_in_batch : 0;
       for (int64_t axis = 0; axis < width; ++axis) {
         const int64_t size = data_.shape[batch_rank_ + axis];
-        run = run * size + index_at(tuple * width + axis, size);
+        run = run * size + inside(indices[tuple * width + axis], size);
       }
       offset = run * length;
       ++tuple;
     }
   }
 
-  void locate_elements(int64_t element, std::span<int64_t> offsets) const {
+  template <class Index>
+  void locate_elements(const Index* indices, int64_t element, std::span<int64_t> offsets) const {
     const int64_t last = data_.rank() - 1;
     const int64_t extent = data_.shape[axis_];
     const int64_t axis_stride = data_.size(axis_ + 1, data_.rank());
@@ -67,7 +77,7 @@ class Addresses {
       }
       const int64_t count = std::min(std::ssize(offsets), indices_.shape[last] - element % indices_.shape[last]);
       for (int64_t column = 0; column < count; ++column) {
-        offsets[column] = start + column * column_stride + index_at(element + column, extent) * axis_stride;
+        offsets[column] = start + column * column_stride + inside(indices[element + column], extent) * axis_stride;
       }
       element += count;
       offsets = offsets.subspan(count);
@@ -117,11 +127,27 @@ class IndexedGatherKernel : public IndexingKernel {
   }
 };
 
+template <float (*combine)(float, float)>
+void combine_runs(const void* source, std::span<const int64_t> offsets, int64_t length, void* target) {
+  const auto* update = static_cast<const float*>(source);
+  for (const int64_t offset : offsets) {
+    for (float& total : std::span(static_cast<float*>(target) + offset, length)) total = combine(total, *update++);
+  }
+}
+
+// For float32. Null for any other reduction.
+RunCopy* combination_named(std::string_view reduction) {
+  if (reduction == "add") return combine_runs<wrapping_add<float>>;
+  if (reduction == "mul") return combine_runs<wrapping_multiply<float>>;
+  if (reduction == "max") return combine_runs<larger_or_nan<float>>;
+  return reduction == "min" ? combine_runs<smaller_or_nan<float>> : nullptr;
+}
+
 // Indices may repeat, so the updates are made in their order, by one thread.
 class ScatterKernel : public IndexingKernel {
  public:
   ScatterKernel(const Node& node, InstructionSet set)
-      : IndexingKernel(node, set), adds_(node.attributes.text("reduction") == "add") {}
+      : IndexingKernel(node, set), combine_(combination_named(node.attributes.text("reduction"))) {}
 
   bool may_overwrite(size_t input) const override { return input == 0; }
 
@@ -133,24 +159,22 @@ class ScatterKernel : public IndexingKernel {
     const int64_t length = addresses.run_length();
     const void* updates = launch.input(2).data;
     addresses.for_each_batch(0, addresses.run_count(), [&](int64_t first, std::span<const int64_t> offsets) {
-      if (!adds_) return copier_.scatter_runs(copier_.at(updates, first * length), offsets, length, output.data);
-      const float* update = static_cast<const float*>(updates) + first * length;
-      for (const int64_t offset : offsets) {
-        for (float& total : std::span(output.as<float>() + offset, length)) total += *update++;
-      }
+      const void* runs = copier_.at(updates, first * length);
+      if (combine_ != nullptr) return combine_(runs, offsets, length, output.data);
+      copier_.scatter_runs(runs, offsets, length, output.data);
     });
   }
 
  private:
-  bool adds_;
+  RunCopy* combine_;
 };
 
 Verdict check_scatter(const Node& node) {
   const std::string& reduction = node.attributes.text("reduction");
-  if (reduction == "none" || (reduction == "add" && node.output()->type.dtype == DType::float32)) {
+  if (reduction == "none" || (combination_named(reduction) != nullptr && node.output()->type.dtype == DType::float32)) {
     return check_plain_formats(node);
   }
-  return Verdict::no("only replaces elements, or adds to float32 ones");
+  return Verdict::no("only replaces elements, or combines float32 ones in pairs");
 }
 
 }  // namespace

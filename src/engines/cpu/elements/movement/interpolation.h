@@ -1,4 +1,4 @@
-// The inner loop of linear resizing.
+// The inner loop of resizing and of sampling on a grid.
 #pragma once
 
 #include <cstdint>
@@ -8,16 +8,31 @@
 
 namespace treadle::cpu {
 
-// The two inputs along one axis that make an output, as offsets in elements.
-struct LinearTap {
-  int64_t offsets[2];
-  float weights[2];
+// The weighted positions that make each output along one axis. Tap `t` of output `i` is at `t * outputs + i`.
+// Each position lies inside the axis. A tap without weight adds nothing, even where the input is not finite.
+struct Taps {
+  int32_t* positions = nullptr;
+  float* weights = nullptr;
+  int64_t count = 0;
+  int64_t outputs = 0;
 };
 
-// Writes a run of `length` elements for each of `columns`, blended from that tap's two runs in each of the two rows
-// that `rows` names. With `adds`, they are added to what `target` holds.
-using RowInterpolation = void(const float* source, LinearTap rows, std::span<const LinearTap> columns, int64_t length,
-                              bool adds, float* target);
+struct WeightedRow {
+  const float* data;
+  float weight;
+};
+
+// The weighted sum of rows, each of `extent` runs of `length` elements.
+struct RowBlend {
+  std::span<const WeightedRow> rows;
+  int64_t extent;
+  int64_t length;
+  // For `extent` elements, unless the runs are longer than 1 or there is one row, of weight 1.
+  float* room;
+};
+
+// Writes a run for each output of the taps.
+using RowInterpolation = void(const RowBlend& source, const Taps& taps, float* target);
 
 RowInterpolation* row_interpolation_for(InstructionSet set);
 

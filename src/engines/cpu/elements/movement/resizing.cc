@@ -1,8 +1,10 @@
-// Nearest and linear Resize of any axes, in any order of storage.
+// Resize of any axes, in any order of storage.
 #include <algorithm>
-#include <cstring>
+
+#include <limits>
 
 #include "base/arithmetic.h"
+#include "base/fail.h"
 #include "engines/cpu/elements/families.h"
 #include "engines/cpu/elements/movement/copier.h"
 #include "engines/cpu/elements/movement/interpolation.h"
@@ -15,16 +17,16 @@ namespace {
 struct ResizeArgs {
   const void* input;
   void* output;
-  std::byte* workspace;
+  std::byte* tables;
+  void* rooms;
 };
 
 struct SampledAxis {
   ResizeAxis geometry;
   // Of the input.
   int64_t stride = 0;
-  // For each output, in the workspace; null along an axis that does not change. Which one is set follows the mode.
-  int64_t* offsets = nullptr;
-  LinearTap* taps = nullptr;
+  // In the workspace. None along an outer axis that does not change.
+  Taps taps = {};
 };
 
 // The output is rows of runs. The last axis that changes counts a row's runs; those stored after it make up a run.
@@ -33,44 +35,64 @@ struct ResizeNest {
   SampledAxis columns;
   int64_t rows = 1;
   int64_t length = 1;
+  // Where runs are copied as they are: the offset of each in a row of the input.
+  std::span<int64_t> offsets;
+
+  int64_t width() const { return columns.geometry.output * length; }
 };
 
 class ResizeKernel : public Kernel {
  public:
   ResizeKernel(const Node& node, InstructionSet set)
       : settings_(node.attributes), copier_(node, set), interpolate_(row_interpolation_for(set)) {
-    for (const Dim size : node.output()->type.shape) table_bound_ = table_bound_ + size * sizeof(LinearTap);
+    const Type& input = node.input(0)->type;
+    for (int64_t axis = 0; axis < input.rank(); ++axis) {
+      bound_.shared = bound_.shared + table_bytes(input.dim(axis), node.output()->type.dim(axis));
+      bound_.per_thread = max(bound_.per_thread, room_bytes(input.dim(axis)));
+    }
   }
 
-  std::string args_format() const override { return "{i0}{o0}{ws0}"; }
-  WorkspaceBound workspace_bound() const override { return {.shared = table_bound_}; }
+  std::string args_format() const override { return "{i0}{o0}{ws0}{ws1}"; }
+  WorkspaceBound workspace_bound() const override { return bound_; }
 
   void tile(Tiling& tiling) const override {
-    size_t entries = 0;
-    for (const int64_t size : tiling.output(0).shape) entries += size;
-    tiling.set_workspace(entries * sizeof(LinearTap));
+    const TensorView input = tiling.input(0);
+    size_t bytes = 0;
+    for (int64_t axis = 0; axis < input.rank(); ++axis) {
+      bytes += table_bytes(input.dim(axis), tiling.output(0).dim(axis)).value();
+    }
+    tiling.set_workspace(bytes, room_bytes(std::ranges::max(input.shape)).value());
   }
 
   // The scales are data, so the tables are made here.
   void launch(Launch& launch) const override {
     const auto& args = launch.args<ResizeArgs>();
-    const ResizeNest nest = plan(launch, args.workspace);
-    const int64_t width = nest.columns.geometry.output * nest.length;
-    const int64_t grain = divide_up(copy_grain, width * copier_.element_size());
-    launch.threads().run_ranges(nest.rows, grain, [&](int64_t begin, int64_t end, int) {
-      if (settings_.mode == ResizeMode::nearest) return pick_rows(args, nest, begin, end);
-      for (int64_t row = begin; row < end; ++row) {
-        blend_row(static_cast<const float*>(args.input), nest, row, static_cast<float*>(args.output) + row * width);
-      }
+    const ResizeNest nest = plan(launch, args.tables);
+    const int64_t grain = divide_up(copy_grain, nest.width() * copier_.element_size());
+    launch.threads().run_ranges(nest.rows, grain, [&](int64_t begin, int64_t end, int thread) {
+      make_rows(args, nest, begin, end, reinterpret_cast<float*>(launch.thread_workspace(args.rooms, thread)));
     });
   }
 
  private:
+  static constexpr int64_t tap_bytes = sizeof(int32_t) + sizeof(float);
+  using SourceRows = InlineVector<WeightedRow, 64>;
+
+  bool is_nearest() const { return settings_.mode == ResizeMode::nearest; }
+
+  // An output has up to 4 taps, divided by the scale where that antialiases. Since the output's size is rounded, the
+  // scale is at least half of output over input. The nearest has one tap and one offset.
+  Dim table_bytes(Dim input, Dim output) const {
+    return tap_bytes * (is_nearest() ? 2 * output : settings_.antialias ? 8 * input + 4 * output : 4 * output);
+  }
+  // For the blend of rows along an axis.
+  Dim room_bytes(Dim extent) const { return is_nearest() ? 0 : extent * sizeof(float); }
+
   ResizeNest plan(const Launch& launch, std::byte* workspace) const {
     const TensorView input = launch.input(0);
     const StorageFormat& format = launch.node().output()->format;
     const ResizeAxes axes = settings_.place(input.shape, launch.input(1), launch.input(2), launch.input(3));
-    const Shape strides = strides_in(launch.node().input(0)->format, input.shape);
+    const Shape strides = strides_in(format, input.shape);
     ResizeNest nest;
     for (int64_t position = 0; position < input.rank(); ++position) {
       const int64_t axis = axis_stored_at(format, position);
@@ -81,102 +103,111 @@ class ResizeKernel : public Kernel {
     }
     nest.columns = nest.outer.back();
     nest.outer.pop_back();
-    workspace = write_table(nest.columns, workspace);
+    workspace = write_taps(nest.columns, workspace);
     for (SampledAxis& axis : nest.outer) {
       nest.rows *= axis.geometry.output;
-      if (!axis.geometry.is_unchanged()) workspace = write_table(axis, workspace);
+      if (!axis.geometry.is_unchanged()) workspace = write_taps(axis, workspace);
+    }
+    if (is_nearest() && (nest.length > 1 || input.dtype != DType::float32)) {
+      nest.offsets = std::span(reinterpret_cast<int64_t*>(workspace), nest.columns.taps.outputs);
+      for (size_t run = 0; run < nest.offsets.size(); ++run)
+        nest.offsets[run] = nest.columns.taps.positions[run] * nest.length;
     }
     return nest;
   }
 
   // Returns the end of the table.
-  std::byte* write_table(SampledAxis& axis, std::byte* workspace) const {
+  std::byte* write_taps(SampledAxis& axis, std::byte* workspace) const {
     const ResizeAxis& geometry = axis.geometry;
-    const bool is_nearest = settings_.mode == ResizeMode::nearest;
-    if (is_nearest) {
-      axis.offsets = reinterpret_cast<int64_t*>(workspace);
-    } else {
-      axis.taps = reinterpret_cast<LinearTap*>(workspace);
+    if (geometry.input > std::numeric_limits<int32_t>::max()) {
+      fail<LimitError>("an axis of {} elements is too long to resize", geometry.input);
     }
+    const int64_t count = geometry.is_unchanged() ? 1 : settings_.tap_count(geometry);
+    const int64_t entries = count * geometry.output;
+    auto* positions = reinterpret_cast<int32_t*>(workspace);
+    axis.taps = {positions, reinterpret_cast<float*>(positions + entries), count, geometry.output};
+    InlineVector<int64_t, 64> indices(count, 0);
+    InlineVector<double, 64> weights(count, 1);
     for (int64_t output = 0; output < geometry.output; ++output) {
-      int64_t indices[2] = {output, output};
-      double weights[2] = {1, 0};
-      if (!geometry.is_unchanged()) settings_.taps(geometry, settings_.source(geometry, output), indices, weights);
-      if (is_nearest) {
-        axis.offsets[output] = indices[0] * axis.stride;
+      indices[0] = output;
+      if (!geometry.is_unchanged()) {
+        settings_.taps(geometry, settings_.source(geometry, output), indices.data(), weights.data());
+      }
+      for (int64_t tap = 0; tap < count; ++tap) {
+        positions[tap * geometry.output + output] = static_cast<int32_t>(indices[tap]);
+        axis.taps.weights[tap * geometry.output + output] = static_cast<float>(weights[tap]);
+      }
+    }
+    return workspace + entries * tap_bytes;
+  }
+
+  // Each axis that changes multiplies the rows by its taps.
+  static void find_sources(const ResizeNest& nest, std::span<const int64_t> place, const float* input,
+                           SourceRows& rows) {
+    rows.resize(1);
+    rows[0] = {input, 1};
+    for (size_t index = 0; index < place.size(); ++index) {
+      const auto& [geometry, stride, taps] = nest.outer[index];
+      const size_t before = rows.size();
+      if (taps.count == 0) {
+        for (WeightedRow& row : rows) row.data += place[index] * stride;
         continue;
       }
-      // An infinite neighbour without weight must not make a NaN, so the other tap is read twice instead.
-      const int kept = weights[0] == 0 ? 1 : 0;
-      if (weights[1 - kept] == 0) {
-        indices[1 - kept] = indices[kept];
-        weights[0] = weights[1] = weights[kept] / 2;
+      rows.resize(before * taps.count);
+      for (int64_t tap = taps.count - 1; tap >= 0; --tap) {
+        const int64_t entry = tap * taps.outputs + place[index];
+        for (size_t row = 0; row < before; ++row) {
+          rows[tap * before + row] = {rows[row].data + taps.positions[entry] * stride,
+                                      rows[row].weight * taps.weights[entry]};
+        }
       }
-      axis.taps[output] = {{indices[0] * axis.stride, indices[1] * axis.stride},
-                           {static_cast<float>(weights[0]), static_cast<float>(weights[1])}};
     }
-    return workspace + geometry.output * sizeof(LinearTap);
   }
 
-  void pick_rows(const ResizeArgs& args, const ResizeNest& nest, int64_t begin, int64_t end) const {
-    const std::span<const int64_t> columns(nest.columns.offsets, nest.columns.geometry.output);
-    const int64_t width = nest.columns.geometry.output * nest.length;
-    int64_t previous = -1;
+  static int64_t nearest_source(const ResizeNest& nest, std::span<const int64_t> place) {
+    int64_t offset = 0;
+    for (size_t index = 0; index < place.size(); ++index) {
+      const SampledAxis& axis = nest.outer[index];
+      offset += (axis.taps.count > 0 ? axis.taps.positions[place[index]] : place[index]) * axis.stride;
+    }
+    return offset;
+  }
+
+  void make_rows(const ResizeArgs& args, const ResizeNest& nest, int64_t begin, int64_t end, float* room) const {
+    Shape place(nest.outer.size(), 0);
+    for (int64_t axis = std::ssize(place) - 1, rest = begin; rest > 0; rest /= nest.outer[axis--].geometry.output) {
+      place[axis] = rest % nest.outer[axis].geometry.output;
+    }
+    SourceRows rows;
     for (int64_t row = begin; row < end; ++row) {
-      int64_t offset = 0;
-      int64_t rest = row;
-      for (const SampledAxis* axis = nest.outer.end(); axis-- != nest.outer.begin(); rest /= axis->geometry.output) {
-        const int64_t output = rest % axis->geometry.output;
-        offset += axis->offsets != nullptr ? axis->offsets[output] : output * axis->stride;
-      }
-      std::byte* target = copier_.at(args.output, row * width);
-      if (std::exchange(previous, offset) == offset) {
-        std::memcpy(target, copier_.at(target, -width), width * copier_.element_size());
+      std::byte* target = copier_.at(args.output, row * nest.width());
+      if (nest.offsets.empty()) {
+        find_sources(nest, place, static_cast<const float*>(args.input), rows);
+        interpolate_({rows, nest.columns.geometry.input, nest.length, room}, nest.columns.taps,
+                     reinterpret_cast<float*>(target));
       } else {
-        copier_.gather_runs(copier_.at(args.input, offset), columns, nest.length, target);
+        copier_.gather_runs(copier_.at(args.input, nearest_source(nest, place)), nest.offsets, nest.length, target);
       }
-    }
-  }
-
-  void blend_row(const float* input, const ResizeNest& nest, int64_t row, float* target) const {
-    InlineVector<LinearTap> taps;
-    for (const SampledAxis* axis = nest.outer.end(); axis-- != nest.outer.begin(); row /= axis->geometry.output) {
-      const int64_t output = row % axis->geometry.output;
-      if (axis->taps != nullptr) {
-        taps.push_back(axis->taps[output]);
-      } else {
-        input += output * axis->stride;
+      for (int64_t axis = std::ssize(place) - 1; axis >= 0 && ++place[axis] == nest.outer[axis].geometry.output;
+           --axis) {
+        place[axis] = 0;
       }
-    }
-    if (taps.empty()) taps.push_back({{0, 0}, {0.5F, 0.5F}});
-    // One call blends along the first of these axes. Each further one doubles the calls.
-    const std::span<const LinearTap> columns(nest.columns.taps, nest.columns.geometry.output);
-    for (int64_t corner = 0; corner < int64_t{1} << (taps.size() - 1); ++corner) {
-      LinearTap rows = taps.front();
-      const float* source = input;
-      for (size_t axis = 1; axis < taps.size(); ++axis) {
-        const int64_t side = (corner >> (axis - 1)) & 1;
-        source += taps[axis].offsets[side];
-        for (float& weight : rows.weights) weight *= taps[axis].weights[side];
-      }
-      interpolate_(source, rows, columns, nest.length, corner > 0, target);
     }
   }
 
   ResizeSettings settings_;
   Copier copier_;
   RowInterpolation* interpolate_;
-  Dim table_bound_ = 0;
+  WorkspaceBound bound_;
 };
 
 Verdict check_resize(const Node& node) {
   const ResizeSettings settings(node.attributes);
-  const bool is_linear = settings.mode == ResizeMode::linear && node.output()->type.dtype == DType::float32;
-  if ((settings.mode != ResizeMode::nearest && !is_linear) || settings.antialias ||
-      settings.coordinates == CoordinateMode::tf_crop_and_resize) {
-    return Verdict::no("only nearest and float32 linear resizing, without cropping or antialiasing");
+  if (settings.coordinates == CoordinateMode::tf_crop_and_resize) return Verdict::no("does not crop");
+  if (settings.mode != ResizeMode::nearest && node.output()->type.dtype != DType::float32) {
+    return Verdict::no("interpolates only float32");
   }
-  if (!node.output()->type.has_rank) return Verdict::no("the rank is unknown");
+  if (node.output()->type.rank() < 1) return Verdict::no("needs a known rank of 1 or more");
   if (node.input(0)->format != node.output()->format) return Verdict::no("input and output differ in storage format");
   return check_permuted_formats(node);
 }

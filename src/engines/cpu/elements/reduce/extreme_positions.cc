@@ -1,6 +1,7 @@
 // ArgMax and ArgMin: vectors find each extreme, and a scan finds where it is.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "base/arithmetic.h"
 #include "engines/cpu/elements/families.h"
@@ -9,6 +10,50 @@
 
 namespace treadle::cpu {
 namespace {
+
+// Of elements that are not NaN.
+template <class T>
+int64_t scan_numbers(const T* x, int64_t length, int64_t stride, bool seeks_largest, bool prefers_last) {
+  const auto scan = [&](auto beats) {
+    const int64_t step = prefers_last ? -1 : 1;
+    int64_t position = prefers_last ? length - 1 : 0;
+    int64_t best_position = position;
+    T best = x[position * stride];
+    for (int64_t left = length - 1; left > 0; --left) {
+      position += step;
+      const T value = x[position * stride];
+      // As arithmetic, since a branch here could not be predicted.
+      best_position += (position - best_position) * static_cast<int64_t>(beats(value, best));
+      best = beats(value, best) ? value : best;
+    }
+    return best_position;
+  };
+  return seeks_largest ? scan(std::greater()) : scan(std::less());
+}
+
+template <class T>
+class IntegerPositionKernel : public Kernel {
+ public:
+  IntegerPositionKernel(const Node& node, InstructionSet /*set*/)
+      : axis_(node.attributes.integer("axis")),
+        seeks_largest_(node.op() == "ArgMax"),
+        prefers_last_(node.attributes.flag("select_last_index")) {}
+
+  void launch(Launch& launch) const override {
+    const AroundAxis around(launch.input(0), axis_);
+    const T* input = launch.input(0).as<T>();
+    auto* positions = launch.output(0).as<int64_t>();
+    for (int64_t lane = 0; lane < around.lanes(); ++lane) {
+      positions[lane] =
+          scan_numbers(input + around.offset(lane, 0), around.length, around.inner, seeks_largest_, prefers_last_);
+    }
+  }
+
+ private:
+  int64_t axis_;
+  bool seeks_largest_;
+  bool prefers_last_;
+};
 
 class ExtremePositionKernel : public Kernel {
  public:
@@ -26,8 +71,8 @@ class ExtremePositionKernel : public Kernel {
     const int64_t work = around.length * std::min(around.inner, strip);
     launch.threads().run_ranges(around.outer * strips, divide_up(grain, work), [&](int64_t begin, int64_t end, int) {
       for (int64_t index = begin; index < end; ++index) {
-        const int64_t outer = index / strips;
-        const int64_t first = index % strips * strip;
+        const int64_t outer = strips == 1 ? index : index / strips;
+        const int64_t first = (index - outer * strips) * strip;
         const float* source = input + outer * around.length * around.inner + first;
         int64_t* target = positions + outer * around.inner + first;
         if (around.inner == 1) {
@@ -55,7 +100,10 @@ class ExtremePositionKernel : public Kernel {
 
   // Only the block that holds the extreme is scanned.
   int64_t search_row(const float* x, int64_t length) const {
-    constexpr int64_t block = 512;
+    constexpr int64_t block = 128;
+    if (length < 32 && std::none_of(x, x + length, [](float value) { return std::isnan(value); })) {
+      return scan_numbers(x, length, 1, accumulator_.identity < 0, prefers_last_);
+    }
     float best = accumulator_.identity;
     int64_t best_block = 0;
     for (int64_t first = 0; first < length; first += block) {
@@ -89,6 +137,8 @@ class ExtremePositionKernel : public Kernel {
 void add_extreme_position_kernels(KernelTable& table) {
   for (const char* op : {"ArgMax", "ArgMin"}) {
     table.push_back({op, DType::float32, check_plain_formats, build_kernel<ExtremePositionKernel>});
+    table.push_back({op, DType::int32, check_plain_formats, build_kernel<IntegerPositionKernel<int32_t>>});
+    table.push_back({op, DType::int64, check_plain_formats, build_kernel<IntegerPositionKernel<int64_t>>});
   }
 }
 

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "engines/cpu/elements/families.h"
 #include "engines/cpu/elements/reduce/reduction_kind.h"
+#include "engines/cpu/elements/reduce/reduction_nest.h"
 #include "engines/cpu/elements/strides.h"
 
 namespace treadle::cpu {
@@ -14,37 +15,6 @@ constexpr int64_t reduction_grain = 16384;
 // A reduction with few outputs is cut along a reduced axis, into pieces whose totals together take this much room.
 constexpr int64_t max_partial_totals = 4096;
 constexpr int64_t max_reduction_pieces = 64;
-
-// In elements. A reduced axis does not move in the output.
-struct ReductionAxis {
-  int64_t size = 1;
-  int64_t source = 0;
-  int64_t target = 0;
-
-  bool is_reduced() const { return target == 0; }
-};
-
-using ReductionNest = InlineVector<ReductionAxis, 8>;
-
-// Kept and reduced axes in turn, at least one of each, in the order of storage.
-ReductionNest nest_reduction(const StorageFormat& format, std::span<const int64_t> shape, AxisSet reduced) {
-  ReductionNest nest;
-  int64_t source = 1;
-  int64_t target = 1;
-  for (int64_t position = std::ssize(shape) - 1; position >= 0; --position) {
-    const int64_t axis = axis_stored_at(format, position);
-    if (shape[axis] == 1) continue;
-    if (nest.empty() || nest.back().is_reduced() != reduced[axis]) {
-      nest.push_back({1, source, reduced[axis] ? 0 : target});
-    }
-    nest.back().size *= shape[axis];
-    source *= shape[axis];
-    if (!reduced[axis]) target *= shape[axis];
-  }
-  while (nest.size() < 2) nest.push_back({1, source, nest.empty() || nest.back().is_reduced() ? 1 : 0});
-  std::ranges::reverse(nest);
-  return nest;
-}
 
 struct ReductionArgs {
   const float* input;

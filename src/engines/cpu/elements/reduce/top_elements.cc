@@ -48,6 +48,8 @@ class TopElementsKernel : public Kernel {
   }
 
  private:
+  static constexpr int64_t most_kept_in_order = 16;
+
   static Dim room_for(Dim count) { return 2 * count + 8; }
 
   // An integer that sorts as the float does. NaN is largest, and the two zeros are equal.
@@ -56,7 +58,8 @@ class TopElementsKernel : public Kernel {
     return std::isnan(x) ? int64_t{1} << 31 : x < 0 ? -magnitude : magnitude;
   }
 
-  // Leaves the `count` best in order. Whenever the room is full, its better part is kept.
+  // Leaves the `count` best in order. A few are kept in order all along; of more, the better part is kept whenever the
+  // room is full.
   void select(const float* x, const AroundAxis& around, int64_t count, Candidate* best) const {
     const int64_t room = room_for(count).value();
     const auto sign = static_cast<float>(sign_);
@@ -67,12 +70,19 @@ class TopElementsKernel : public Kernel {
       const float value = x[position * around.inner];
       if (sign * value >= worst) continue;
       best[held++] = {sign_ * key_of(value), position};
+      if (count <= most_kept_in_order) {
+        for (Candidate* last = best + held - 1; last > best && last->first < last[-1].first; --last)
+          std::swap(*last, last[-1]);
+        held = std::min(held, count);
+        if (held == count) worst = sign * x[best[count - 1].second * around.inner];
+        continue;
+      }
       if (held < room) continue;
       std::nth_element(best, best + count - 1, best + held);
       held = count;
       worst = sign * x[best[count - 1].second * around.inner];
     }
-    std::sort(best, best + held);
+    if (count > most_kept_in_order) std::sort(best, best + held);
   }
 
   int64_t axis_;

@@ -14,18 +14,39 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
+// Two pieces of this size cover from as many to twice as many bytes. That beats a masked store, which is slow on some
+// processors.
+template <size_t size>
+HWY_INLINE void copy_both_ends(const void* source, size_t bytes, void* target) {
+  std::memcpy(target, source, size);
+  std::memcpy(static_cast<std::byte*>(target) + bytes - size, static_cast<const std::byte*>(source) + bytes - size,
+              size);
+}
+
+// Of up to 64 bytes.
+HWY_INLINE void copy_short(const void* source, size_t bytes, void* target) {
+  if (bytes >= 32) return copy_both_ends<32>(source, bytes, target);
+  if (bytes >= 16) return copy_both_ends<16>(source, bytes, target);
+  if (bytes >= 8) return copy_both_ends<8>(source, bytes, target);
+  if (bytes >= 4) return copy_both_ends<4>(source, bytes, target);
+  if (bytes >= 2) return copy_both_ends<2>(source, bytes, target);
+  if (bytes >= 1) std::memcpy(target, source, 1);
+}
+
+// The last vector overlaps the one before it.
 template <class T>
 HWY_INLINE void copy_run(const T* source, int64_t count, T* target) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  if (count < lanes) return copy_short(source, count * sizeof(T), target);
   // From here on the C library's copy repays its call.
   if (count >= 32 * lanes) {
     std::memcpy(target, source, count * sizeof(T));
     return;
   }
-  int64_t index = 0;
-  for (; index + lanes <= count; index += lanes) hn::StoreU(hn::LoadU(d, source + index), d, target + index);
-  if (index < count) store_partial(load_partial(d, source + index, count - index), d, target + index, count - index);
+  for (int64_t index = 0; index + lanes < count; index += lanes)
+    hn::StoreU(hn::LoadU(d, source + index), d, target + index);
+  hn::StoreU(hn::LoadU(d, source + count - lanes), d, target + count - lanes);
 }
 
 template <class T>
@@ -38,6 +59,7 @@ void gather_runs(const void* source, std::span<const int64_t> offsets, int64_t l
   const T* from = static_cast<const T*>(source);
   T* to = static_cast<T*>(target);
   if (length == 1) {
+#pragma GCC unroll 4
     for (const int64_t offset : offsets) *to++ = from[offset];
     return;
   }
@@ -68,9 +90,14 @@ void fill_runs(CopyAxis rows, int64_t count, const T* source, T* target) {
   for (int64_t row = 0; row < rows.size; ++row) {
     const auto value = hn::Set(d, source[row * rows.source]);
     T* to = target + row * rows.target;
-    int64_t index = 0;
-    for (; index + lanes <= count; index += lanes) hn::StoreU(value, d, to + index);
-    if (index < count) store_partial(value, d, to + index, count - index);
+    if (count < lanes) {
+      HWY_ALIGN T copies[hn::MaxLanes(d)];
+      hn::Store(value, d, copies);
+      copy_short(copies, count * sizeof(T) % sizeof(copies), to);
+      continue;
+    }
+    for (int64_t index = 0; index + lanes < count; index += lanes) hn::StoreU(value, d, to + index);
+    hn::StoreU(value, d, to + count - lanes);
   }
 }
 

@@ -141,6 +141,21 @@ HWY_INLINE V hard_swish(V x) {
   return hn::Mul(x, clip(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), hn::Zero(d), splat(1)));
 }
 
+HWY_INLINE V sign(V x) { return hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Zero(d)), hn::CopySign(splat(1), x), x); }
+HWY_INLINE V softsign(V x) { return hn::Div(x, hn::Add(splat(1), hn::Abs(x))); }
+HWY_INLINE V inverse_square(V x) { return square(reciprocal(x)); }
+
+// Within 3 ulp.
+HWY_INLINE V arctangent(V x) {
+  const auto is_steep = hn::Gt(hn::Abs(x), splat(1));
+  const V t = hn::IfThenElse(is_steep, reciprocal(hn::Abs(x)), hn::Abs(x));
+  // (atan t - t) / t^3 in t^2, on [0, 1].
+  const V tail = math_detail::polynomial(d, square(t), -0.33333153F, 0.19993772F, -0.14211051F, 0.106659874F,
+                                         -0.07552177F, 0.043211415F, -0.016367652F, 0.0029206222F);
+  const V angle = hn::MulAdd(hn::Mul(square(t), t), tail, t);
+  return hn::CopySign(hn::IfThenElse(is_steep, hn::Sub(splat(std::numbers::pi_v<float> / 2), angle), angle), x);
+}
+
 HWY_INLINE V softplus(V x) {
   const V small = exp_without_overflow(d, hn::Neg(hn::Abs(x)));
   const V sum = hn::Add(small, splat(1));
@@ -161,6 +176,12 @@ HWY_INLINE V half_power(V x) {
   return hn::IfThenElse(hn::Eq(x, hn::Neg(infinity)), infinity, hn::Abs(hn::Sqrt(x)));
 }
 
+HWY_INLINE V inverse_half_power(V x) { return reciprocal(half_power(x)); }
+
+// These clamp, and take NaN to 0.
+HWY_INLINE Words to_words(V x) { return hn::ConvertTo(TagOf<int32_t>(), hn::IfThenZeroElse(hn::IsNaN(x), x)); }
+HWY_INLINE Bytes to_bytes(V x) { return hn::DemoteTo(TagOf<uint8_t>(), to_words(at_most(x, splat(255)))); }
+
 HWY_INLINE V from_words(Words x) { return hn::ConvertTo(d, x); }
 HWY_INLINE V from_bytes(Bytes x) { return from_words(hn::PromoteTo(TagOf<int32_t>(), x)); }
 HWY_INLINE V one_where(Bytes bools) { return hn::IfThenElseZero(from_bools(bools), splat(1)); }
@@ -173,6 +194,8 @@ void raise(const StepCall& call) {
     if (exponent == 2) return unary<square>(call);
     if (exponent == 3) return unary<cube>(call);
     if (exponent == 0.5F) return unary<half_power>(call);
+    if (exponent == -0.5F) return unary<inverse_half_power>(call);
+    if (exponent == -2) return unary<inverse_square>(call);
     if (exponent == -1) return unary<reciprocal>(call);
   }
   raise_singly(call);
@@ -182,11 +205,35 @@ void leaky_relu(const StepCall& call) {
   map_one(call, [slope = call.settings.alpha](V x) HWY_ATTR { return scale_negatives(x, splat(slope)); });
 }
 
+// `scale` (e^`exponent` - 1) where x is negative, and x elsewhere.
+HWY_INLINE V bend_negatives(V x, V exponent, float scale) {
+  const V gap = math_detail::one_minus_exp(d, clip(exponent, splat(-20), hn::Zero(d)));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(gap, splat(-scale)), x);
+}
+
 void elu(const StepCall& call) {
-  map_one(call, [alpha = call.settings.alpha](V x) HWY_ATTR {
-    const V gap = math_detail::one_minus_exp(d, clip(x, splat(-20), hn::Zero(d)));
-    return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(gap, splat(-alpha)), x);
-  });
+  map_one(call, [alpha = call.settings.alpha](V x) HWY_ATTR { return bend_negatives(x, x, alpha); });
+}
+
+void celu(const StepCall& call) {
+  map_one(call,
+          [alpha = call.settings.alpha](V x) HWY_ATTR { return bend_negatives(x, hn::Div(x, splat(alpha)), alpha); });
+}
+
+void selu(const StepCall& call) {
+  map_one(call, [settings = call.settings](V x)
+                    HWY_ATTR { return hn::Mul(bend_negatives(x, x, settings.alpha), splat(settings.beta)); });
+}
+
+void thresholded_relu(const StepCall& call) {
+  map_one(call, [alpha = call.settings.alpha](V x) HWY_ATTR { return hn::IfThenElseZero(hn::Gt(x, splat(alpha)), x); });
+}
+
+// A side that is not asked for has the factor 0, which makes its infinity a NaN that equals nothing.
+void is_infinite(const StepCall& call) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  map_one(call, [low = -infinity * call.settings.alpha, high = infinity * call.settings.beta](V x)
+                    HWY_ATTR { return to_bools(hn::Or(hn::Eq(x, splat(low)), hn::Eq(x, splat(high)))); });
 }
 
 void hard_sigmoid(const StepCall& call) {
@@ -289,13 +336,22 @@ constexpr StepEntry steps[] = {
     {"HardSwish", unary<hard_swish>},
     {"Softplus", unary<softplus>},
     {"Mish", unary<mish>},
+    {"Sign", unary<sign>},
+    {"Softsign", unary<softsign>},
+    {"Atan", unary<arctangent>},
     {"Elu", elu},
+    {"Celu", celu},
+    {"Selu", selu},
+    {"ThresholdedRelu", thresholded_relu},
+    {"IsInf", is_infinite, DType::float32, DType::boolean},
     {"LeakyRelu", leaky_relu},
     {"HardSigmoid", hard_sigmoid},
     {"Swish", swish},
     {"Cast", unary<from_words, int32_t>, DType::int32, DType::float32},
     {"Cast", unary<from_bytes, uint8_t>, DType::uint8, DType::float32},
     {"Cast", unary<one_where, uint8_t>, DType::boolean, DType::float32},
+    {"Cast", unary<to_words>, DType::float32, DType::int32},
+    {"Cast", unary<to_bytes>, DType::float32, DType::uint8},
     {"Cast", unary<is_nonzero>, DType::float32, DType::boolean},
     {"Cast", unary<from_halves, uint16_t>, DType::float16, DType::float32},
     {"Cast", unary<to_halves>, DType::float32, DType::float16},
