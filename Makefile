@@ -4,13 +4,13 @@ BUILD := build/dev
 WARNINGS_AS_ERRORS ?= OFF
 RUN_PYTHON := PYTHONPATH=$(BUILD)/python .venv/bin/python
 TREADLE := $(BUILD)/bin/treadle
-SOURCE_FOLDERS := $(wildcard include src cli python testing plugins tests bench examples)
+SOURCE_FOLDERS := $(wildcard include src cli python testing plugins fuzz tests bench examples)
 CXX_FILES = $(shell find $(SOURCE_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu')
 
 export ORT_DISABLE_TELEMETRY := 1
 
 .NOTPARALLEL:
-.PHONY: build configure demo test lint format bench zoo docs clean wheel clients torch ray packages
+.PHONY: stress sanitize fuzz fixtures build configure demo test lint format bench zoo docs clean wheel clients torch ray packages
 
 build: configure
 	cmake --build $(BUILD) --target treadle_cli treadle_python
@@ -60,6 +60,26 @@ bench: build
 zoo: build
 	@scripts/setup test
 	$(RUN_PYTHON) -m zoo $(ARGS)
+
+# The long forms of the tests of load, faults, limits and growth. They take 12 GB of memory and 6 GB of disk.
+stress: configure
+	@scripts/setup test
+	cmake --build $(BUILD)
+	TREADLE_STRESS=1 $(BUILD)/bin/treadle_tests --gtest_filter='Load.*:AllocationFailure.*'
+	TREADLE_STRESS=1 $(RUN_PYTHON) -m pytest --quiet --capture=no tests/python/reliability
+
+sanitize:
+	@scripts/setup build test sanitize
+	scripts/sanitize $(ARGS)
+
+# `make fuzz MINUTES=1 ARGS="onnx npy"` runs only those, for a minute each.
+fuzz: build
+	@scripts/setup test sanitize
+	fuzz/run $(or $(MINUTES),15) $(ARGS)
+
+fixtures: build
+	@scripts/setup test
+	PYTHONPATH=$(BUILD)/python:tests/python .venv/bin/python tests/python/compatibility/add_fixtures.py
 
 wheel:
 	@scripts/setup

@@ -81,10 +81,14 @@ Tensors Session::run(const Tensors& inputs, const RunOptions& options) {
   for (const auto& [name, tensor] : options.out) results[position_of_output(model, name)] = tensor;
   std::vector<bool> is_wanted(results.size(), !options.outputs);
   for (const std::string& name : options.outputs.value_or(Texts())) is_wanted[position_of_output(model, name)] = true;
-  run(arguments, results, options);
+  // Nothing is allocated after the run, since a failure then would come with the state already changed.
   Tensors named;
   for (size_t index = 0; index < results.size(); ++index) {
-    if (is_wanted[index]) named.emplace(model.outputs[index].name, std::move(results[index]));
+    if (is_wanted[index]) named.try_emplace(model.outputs[index].name);
+  }
+  run(arguments, results, options);
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (is_wanted[index]) named.at(model.outputs[index].name) = std::move(results[index]);
   }
   return named;
 }

@@ -77,9 +77,11 @@ std::vector<std::string> Registry::engine_names() const {
 
 std::shared_ptr<Engine> Registry::start_engine(const std::string& name) const {
   const auto& engines = contents_->engines;
-  const auto found = std::find_if(engines.begin(), engines.end(), [&](const auto& engine) { return engine.first == name; });
+  const auto found =
+      std::find_if(engines.begin(), engines.end(), [&](const auto& engine) { return engine.first == name; });
   if (found == engines.end()) {
-    fail<ModelError>("there is no engine {}; there are: {}. Name the plug-in that has it", quote(name), quote_all(engine_names()));
+    fail<ModelError>("there is no engine {}; there are: {}. Name the plug-in that has it", quote(name),
+                     quote_all(engine_names()));
   }
   const auto options = contents_->engine_options.find(name);
   std::shared_ptr<Engine> engine;
@@ -87,6 +89,9 @@ std::shared_ptr<Engine> Registry::start_engine(const std::string& name) const {
     engine = found->second(*this);
     if (engine == nullptr) fail<ModelError>("its factory made none");
     engine->initialize(options != contents_->engine_options.end() ? options->second : EngineOptions());
+  } catch (const std::bad_alloc&) {
+    // The engine is not absent, so its nodes must not go to a fallback.
+    throw;
   } catch (const std::exception& error) {
     fail<ModelError>("the engine {} cannot start: {}", quote(name), error.what());
   }

@@ -1,5 +1,7 @@
 // Reading a model file that may be damaged or made up.
+#include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -17,39 +19,62 @@ void require_intact(bool condition, std::string_view problem) {
   if (!condition) fail<ModelError>("the model file is damaged: {}; compile the model again", problem);
 }
 
-std::string text_of(const flatbuffers::String* text) { return text != nullptr ? text->str() : ""; }
-
-// The items of a list that may be absent, each through `read`.
-template <class List, class Read>
-auto read_each(const List* list, const Read& read) {
-  std::vector<decltype(read(list->Get(0)))> items;
-  if (list == nullptr) return items;
-  items.reserve(list->size());
-  for (flatbuffers::uoffset_t index = 0; index < list->size(); ++index) items.push_back(read(list->Get(index)));
-  return items;
-}
-
-template <class List>
-auto items_of(const List* list) {
-  return read_each(list, [](auto item) { return item; });
-}
-
-// The verifier checks a list's length and not its alignment, so wide numbers are copied out as bytes.
-Integers integers_of(const flatbuffers::Vector<int64_t>* list) {
-  Integers numbers(list != nullptr ? list->size() : 0);
-  if (!numbers.empty()) std::memcpy(numbers.data(), list->Data(), numbers.size() * sizeof(int64_t));
-  return numbers;
-}
-
-StorageFormat format_of(const flatbuffers::String* name) {
-  return name != nullptr ? StorageFormat::named(name->str()) : StorageFormat();
-}
-
-class ModelReader {
+// Takes lists and texts out of the structure, any of which may be absent. The writer stores each once, so together
+// they are no longer than the structure. Without that check a small file could name one long list a million times.
+class StructureReader {
  public:
-  explicit ModelReader(SharedBytes weights) : weights_(std::move(weights)) {}
+  explicit StructureReader(size_t bytes) : unread_(bytes) {}
 
-  void read(const stored::Model& source, ModelGraph& model) const {
+  std::string text_of(const flatbuffers::String* text) { return take(text, 1) > 0 ? text->str() : ""; }
+
+  template <class List, class Read>
+  auto read_each(const List* list, const Read& read) {
+    std::vector<decltype(read(list->Get(0)))> items;
+    const size_t count = take(list, sizeof(flatbuffers::uoffset_t));
+    items.reserve(count);
+    for (flatbuffers::uoffset_t index = 0; index < count; ++index) items.push_back(read(list->Get(index)));
+    return items;
+  }
+
+  template <class List>
+  auto items_of(const List* list) {
+    return read_each(list, [](auto item) { return item; });
+  }
+
+  Texts texts_of(const flatbuffers::Vector<flatbuffers::Offset<stored::Text>>* list) {
+    return read_each(list, [&](const stored::Text* item) { return text_of(item->text()); });
+  }
+
+  // The verifier checks a list's length and not its alignment, so wide numbers are copied out as bytes.
+  Integers integers_of(const flatbuffers::Vector<int64_t>* list) {
+    Integers numbers(take(list, sizeof(int64_t)));
+    if (!numbers.empty()) std::memcpy(numbers.data(), list->Data(), numbers.size() * sizeof(int64_t));
+    return numbers;
+  }
+
+  StorageFormat format_of(const flatbuffers::String* name) {
+    return name != nullptr ? StorageFormat::named(text_of(name)) : StorageFormat();
+  }
+
+ private:
+  size_t take(const auto* list, size_t item_bytes) {
+    const size_t count = list != nullptr ? list->size() : 0;
+    require_intact(count * item_bytes <= unread_, "parts of its structure overlap");
+    unread_ -= count * item_bytes;
+    return count;
+  }
+
+  size_t unread_;
+};
+
+class ModelReader : StructureReader {
+ public:
+  ModelReader(size_t structure_bytes, SharedBytes weights)
+      : StructureReader(structure_bytes), weights_(std::move(weights)) {}
+
+  void read(const stored::Model& source, StoredModel& result) {
+    result.engines = texts_of(source.engines());
+    ModelGraph& model = result.model;
     read_graph(*source.graph(), *model.graph);
     model.inputs = read_each(source.inputs(), [&](const stored::Port* port) { return read_port(*port); });
     model.outputs = read_each(source.outputs(), [&](const stored::Port* port) { return read_port(*port).info; });
@@ -60,21 +85,21 @@ class ModelReader {
         read_each(source.state(), [](const stored::State* link) { return StateLink{link->axis(), link->grows()}; });
     require_intact(has_sound_state(model), "its state does not fit its inputs and outputs");
     model.tie_dims = source.tie_dims();
-    model.frozen_inputs = read_each(source.frozen_inputs(), text_of);
-    const Texts pairs = read_each(source.metadata(), text_of);
+    model.frozen_inputs = texts_of(source.frozen_inputs());
+    const Texts pairs = texts_of(source.metadata());
     for (size_t index = 0; index + 1 < pairs.size(); index += 2) model.metadata[pairs[index]] = pairs[index + 1];
   }
 
  private:
   // Has the storage shape.
-  Tensor read_tensor(const stored::Tensor& source) const {
+  Tensor read_tensor(const stored::Tensor& source, const Integers& origin, const StorageFormat& format) {
     const auto dtype = static_cast<DType>(source.dtype());
     require_intact(size_of(dtype) > 0 && dtype != DType::container, "a tensor has an unknown element type");
-    const Integers origin = integers_of(source.shape());
+    require_intact(origin.size() <= max_rank, "a tensor has too many axes");
     element_count(origin);
-    const Shape shape = format_of(source.format()).storage_shape(origin);
+    const Shape shape = format.storage_shape(origin);
     if (dtype == DType::string) {
-      const Texts strings = read_each(source.strings(), text_of);
+      const Texts strings = texts_of(source.strings());
       require_intact(strings.size() == element_count(shape), "a tensor lacks strings");
       return Tensor::strings(shape, strings);
     }
@@ -82,11 +107,20 @@ class ModelReader {
     require_intact(source.offset() % buffer_alignment == 0 && source.offset() <= available &&
                        storage_bytes(dtype, shape, {}) <= available - source.offset(),
                    "a tensor lies outside the weights");
-    return Tensor::borrow(dtype, shape, weights_.bytes.data() + source.offset(), weights_.owner);
+    const std::span bytes = weights_.bytes.subspan(source.offset(), storage_bytes(dtype, shape, {}));
+    if (dtype == DType::boolean && checked_booleans_.emplace(source.offset(), bytes.size()).second) {
+      require_intact(std::ranges::all_of(bytes, [](std::byte byte) { return byte <= std::byte{1}; }),
+                     "a tensor of bools holds other numbers");
+    }
+    return Tensor::borrow(dtype, shape, bytes.data(), weights_.owner);
   }
 
-  Attribute read_attribute(const stored::Attribute& source) const {
-    const std::string name = source.name()->str();
+  Tensor read_plain_tensor(const stored::Tensor& source) {
+    return read_tensor(source, integers_of(source.shape()), {});
+  }
+
+  Attribute read_attribute(const stored::Attribute& source) {
+    const std::string name = text_of(source.name());
     const auto only = [](auto list) {
       require_intact(list.size() == 1, "an attribute lacks its value");
       return list[0];
@@ -94,22 +128,23 @@ class ModelReader {
     switch (static_cast<AttributeKind>(source.kind())) {
       case AttributeKind::integer: return {name, only(integers_of(source.integers()))};
       case AttributeKind::real: return {name, only(items_of(source.reals()))};
-      case AttributeKind::text: return {name, only(read_each(source.texts(), text_of))};
+      case AttributeKind::text: return {name, only(texts_of(source.texts()))};
       case AttributeKind::integers: return {name, integers_of(source.integers())};
       case AttributeKind::reals: return {name, items_of(source.reals())};
-      case AttributeKind::texts: return {name, read_each(source.texts(), text_of)};
+      case AttributeKind::texts: return {name, texts_of(source.texts())};
       default: break;
     }
     require_intact(source.tensor() != nullptr, "an attribute lacks its value");
-    return {name, read_tensor(*source.tensor())};
+    return {name, read_plain_tensor(*source.tensor())};
   }
 
-  void read_graph(const stored::Graph& source, Graph& graph) const {
+  void read_graph(const stored::Graph& source, Graph& graph) {
     Values values = read_each(source.input_names(),
-                              [&](const flatbuffers::String* name) { return graph.add_input(text_of(name)); });
+                              [&](const stored::Text* name) { return graph.add_input(text_of(name->text())); });
     for (const stored::Tensor* constant : items_of(source.constants())) {
-      values.push_back(graph.add_stored_constant(read_tensor(*constant), integers_of(constant->shape()),
-                                                 format_of(constant->format())));
+      const Integers origin = integers_of(constant->shape());
+      const StorageFormat format = format_of(constant->format());
+      values.push_back(graph.add_stored_constant(read_tensor(*constant, origin, format), origin, format));
       values.back()->name = text_of(constant->name());
     }
     const auto value_numbered = [&](int32_t number) {
@@ -119,11 +154,11 @@ class ModelReader {
     };
     for (const stored::Node* record : items_of(source.nodes())) {
       const auto outputs = items_of(record->outputs());
-      Node& node = graph.insert(graph.definition(record->op()->str()), read_each(record->inputs(), value_numbered),
+      Node& node = graph.insert(graph.definition(text_of(record->op())), read_each(record->inputs(), value_numbered),
                                 outputs.size());
       node.engine = text_of(record->engine());
-      node.refusals = read_each(record->refusals(), text_of);
-      const Texts pairs = read_each(record->origins(), text_of);
+      node.refusals = texts_of(record->refusals());
+      const Texts pairs = texts_of(record->origins());
       for (size_t index = 0; index + 1 < pairs.size(); index += 2)
         node.origins.push_back({pairs[index], pairs[index + 1]});
       for (const stored::Attribute* attribute : items_of(record->attributes()))
@@ -141,12 +176,12 @@ class ModelReader {
     for (Value* output : read_each(source.outputs(), value_numbered)) graph.add_output(output);
   }
 
-  ModelInput read_port(const stored::Port& source) const {
+  ModelInput read_port(const stored::Port& source) {
     ModelInput port{.info = {.name = text_of(source.name()),
                              .dtype = static_cast<DType>(source.dtype()),
                              .kind = static_cast<ValueKind>(source.kind()),
                              .has_default = source.fallback() != nullptr}};
-    if (source.fallback() != nullptr) port.fallback = read_tensor(*source.fallback());
+    if (source.fallback() != nullptr) port.fallback = read_plain_tensor(*source.fallback());
     if (source.shape() == nullptr) return port;
     port.info.shape = read_each(source.shape(), [&](const stored::Dimension* record) {
       port.ranges.push_back({record->min(), record->max()});
@@ -158,6 +193,8 @@ class ModelReader {
   }
 
   SharedBytes weights_;
+  // Offsets and sizes. Many constants may share their data.
+  std::set<std::pair<size_t, size_t>> checked_booleans_;
 };
 
 FileHeader read_header(std::span<const std::byte> file) {
@@ -202,8 +239,8 @@ StoredModel read_model(const SharedBytes& file, bool check_weights, const Regist
                                  static_cast<flatbuffers::uoffset_t>(structure.bytes.size() / 4));
   require_intact(stored::VerifyModelBuffer(verifier), "its structure is malformed");
   const stored::Model& source = *stored::GetModel(structure.bytes.data());
-  StoredModel result{ModelGraph(registry), read_each(source.engines(), text_of)};
-  ModelReader(weights).read(source, result.model);
+  StoredModel result{ModelGraph(registry), {}};
+  ModelReader(structure.bytes.size(), weights).read(source, result);
   check_graph(*result.model.graph);
   return result;
 }

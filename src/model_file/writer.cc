@@ -69,8 +69,12 @@ class ModelWriter {
     return format.is_plain() ? 0 : write_text(format.name());
   }
 
-  Offset<flatbuffers::Vector<Offset<flatbuffers::String>>> write_texts(std::span<const std::string> texts) {
-    return write_each(texts, [&](const std::string& text) { return write_text(text); });
+  Offset<stored::Text> write_listed_text(std::string_view text) {
+    return stored::CreateText(buffer_, write_text(text));
+  }
+
+  Offset<flatbuffers::Vector<Offset<stored::Text>>> write_texts(std::span<const std::string> texts) {
+    return write_each(texts, [&](const std::string& text) { return write_listed_text(text); });
   }
 
   // Constants that share their data and format share their place in the file.
@@ -91,7 +95,7 @@ class ModelWriter {
     const auto shape = buffer_.CreateVector(tensor.shape().data(), tensor.shape().size());
     const auto format_name = write_format(format);
     const auto strings = has_strings ? write_each(tensor.values<std::string_view>(),
-                                                  [&](std::string_view text) { return write_text(text); })
+                                                  [&](std::string_view text) { return write_listed_text(text); })
                                      : 0;
     const auto stored_name = write_text(name);
     return stored::CreateTensor(buffer_, static_cast<uint8_t>(tensor.dtype()), shape, format_name,
@@ -154,7 +158,7 @@ class ModelWriter {
     for (const Value* input : graph.inputs()) number(input);
     for (const Node& node : graph.nodes()) note_constants(node.inputs());
     note_constants(graph.outputs());
-    const auto names = write_each(graph.inputs(), [&](const Value* input) { return write_text(input->name); });
+    const auto names = write_each(graph.inputs(), [&](const Value* input) { return write_listed_text(input->name); });
     const auto tensors = write_each(
         constants, [&](const Value* value) { return write_tensor(value->constant(), value->format, value->name); });
     const auto nodes = write_each(graph.nodes(), [&](const Node& node) {

@@ -9,7 +9,7 @@ namespace treadle {
 namespace {
 
 constexpr int deepest_expression = 4096;
-constexpr size_t most_expression_parts = size_t{1} << 22;
+constexpr size_t most_expression_parts = size_t{1} << 21;
 
 uint64_t hash_of(const Expression& expression) {
   auto hash = static_cast<uint64_t>(expression.kind);

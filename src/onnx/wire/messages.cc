@@ -68,7 +68,11 @@ ValueMessage read_value(std::string_view bytes) { return {find_bytes(bytes, 1), 
 
 GraphMessage read_graph(std::string_view bytes, int depth) {
   require_nesting(depth);
+  int64_t node_count = 0;
+  for (Fields field(bytes); field.next();) node_count += field.number() == 1 ? 1 : 0;
+  require_node_count(node_count);
   GraphMessage graph;
+  graph.nodes.reserve(node_count);
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
       case 1: graph.nodes.push_back(read_node(field.bytes(), depth)); break;
@@ -78,7 +82,6 @@ GraphMessage read_graph(std::string_view bytes, int depth) {
       case 15: graph.initializers.push_back({tensor_name(find_bytes(field.bytes(), 1)), field.bytes(), true}); break;
       default: break;
     }
-    require_node_count(static_cast<int64_t>(graph.nodes.size()));
   }
   return graph;
 }

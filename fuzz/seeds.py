@@ -1,0 +1,111 @@
+"""Writes each fuzzer's first inputs into a folder of its name in the given folder.
+
+They come from ONNX's backend suite, the random graphs and the models of the compatibility tests.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import fixture_fusions
+import numpy as np
+import onnx
+from fixture_models import model_of, sources
+from onnx_cases import Case, node_cases
+from test_random_graphs import FAMILIES, draw
+
+import treadle
+
+LARGEST_SEED = 60_000
+ARGS_FORMATS = [
+    "",
+    "{i0}{i1}{i2*}{o0}{ws*}{t}",
+    "{i*}{o*}{ws0}{ws1}",
+    "{i_instance0}{i_instance1*}{o_instance*}{i_desc2}{o_desc0}{i2}",
+    "{}{.32b}{#7}{#.32b9}{hi.hcom0*}{ffts_addr}",
+]
+
+
+def examples(cases: list[Case]) -> Iterator[Case]:
+    """A few for each operator, since a fuzzer runs every seed each time that it starts."""
+    counts: dict[tuple[str, ...], int] = {}
+    for case in cases:
+        key = tuple(node.op_type for node in onnx.load_from_string(case.model).graph.node)
+        counts[key] = counts.get(key, 0) + 1
+        if len(key) == 1 and counts[key] in (1, 3, 9):
+            yield case
+
+
+def own_models() -> Iterator[onnx.ModelProto]:
+    for source in sources().values():
+        if isinstance(source.model, onnx.ModelProto):
+            yield source.model
+    # Each beginning of a graph, without what its last node does not need, is a smaller one.
+    for lines in (fixture_fusions.IMAGES, fixture_fusions.LINES, fixture_fusions.PRODUCTS, fixture_fusions.ROWS):
+        for count in range(1, len(lines) + 1):
+            model, _ = model_of(lines[:count], 23)
+            del model.graph.output[:]
+            model.graph.output.add(name=model.graph.node[-1].output[0])
+            yield model
+    for family in FAMILIES:
+        yield from (draw(family, seed)[0] for seed in range(12))
+
+
+def model_file(model: treadle.Model, folder: Path) -> bytes:
+    model.save(folder / "model.trdl")
+    return (folder / "model.trdl").read_bytes()
+
+
+def dump_of(case: Case, folder: Path) -> Iterator[bytes]:
+    """The dump that large indices lead to, if they do, in the form that targets/dump.cc takes."""
+    model = treadle.compile(case.model)
+    wrong = [array + 99 if getattr(array, "dtype", None) == np.int64 else array for array in case.inputs]
+    with contextlib.suppress(treadle.Error):
+        session = treadle.Session(model, exception_dump=folder / case.name, memory_limit=2**22)
+        session.run({info.name: array for info, array in zip(model.inputs, wrong, strict=True)})
+    for manifest in (folder / case.name).glob("*/dump.json"):
+        text, files = json.dumps(json.loads(manifest.read_text())), sorted(manifest.parent.glob("*.npy"))
+        for index, file in enumerate(files):
+            text = text.replace(json.dumps(file.name), f'"{index}.npy"')
+        yield text.encode() + b"".join(file.read_bytes() for file in files)
+
+
+def npy_files() -> Iterator[bytes]:
+    for code in ("<f4", ">f8", ">c8", "?", "<i2", "<U3", ">U2", "S2", "V1", "V2"):
+        for version, shape in enumerate([(), (2, 3, 2), (0, 2)], 1):
+            file = io.BytesIO()
+            np.lib.format.write_array(file, np.zeros(shape, code, order="F"), (version, 0))
+            yield file.getvalue()
+
+
+def seeds(cache: Path, folder: Path) -> Iterator[tuple[str, bytes]]:
+    cases = list(examples(node_cases(cache)))
+    for onnx_bytes in [case.model for case in cases] + [model.SerializeToString() for model in own_models()]:
+        yield "onnx", onnx_bytes
+        yield "graphs", onnx_bytes
+        with contextlib.suppress(treadle.ModelError):
+            yield "model_file", model_file(treadle.compile(onnx_bytes), folder)
+    yield from (("model_file", model_file(source.compile(), folder)) for source in sources().values())
+    for case in cases:
+        with contextlib.suppress(treadle.ModelError):
+            yield from (("dump", dump) for dump in dump_of(case, folder))
+    yield from (("npy", file) for file in npy_files())
+    yield from (("args_format", text.encode()) for text in ARGS_FORMATS)
+
+
+def main(corpus: Path) -> None:
+    corpus.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        for number, (fuzzer, seed) in enumerate(seeds(corpus, Path(folder))):
+            (corpus / fuzzer).mkdir(exist_ok=True)
+            if len(seed) <= LARGEST_SEED:
+                (corpus / fuzzer / f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
