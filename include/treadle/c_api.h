@@ -85,13 +85,17 @@ treadle_status treadle_model_memory_bound(const treadle_model* model, int thread
 void treadle_model_free(treadle_model* model);
 
 treadle_status treadle_session_create(const treadle_model* model, int threads, treadle_session** session);
-// Tensors are in the order of the model's lists, and inputs are only read. `outputs` receives a list that the session
-// owns, as it does the data, until its next run ends; so they may be inputs of that run.
+// Tensors are in the order of the model's lists, and inputs are only read. One of dtype 0 is left out, as an input with a
+// default may be. `outputs` receives a list that the session owns, as it does the data, until its next run ends; so they
+// may be inputs of that run.
 treadle_status treadle_session_run(treadle_session* session, const treadle_tensor* inputs, size_t input_count,
                                    const treadle_tensor** outputs, size_t* output_count);
 // Writes into the caller's tensors, which must have the right types and shapes.
 treadle_status treadle_session_run_into(treadle_session* session, const treadle_tensor* inputs, size_t input_count,
                                         const treadle_tensor* outputs, size_t output_count);
+// For a model that was compiled with state: makes that zeros or empty again, or drops the last positions of each cache.
+treadle_status treadle_session_reset(treadle_session* session);
+treadle_status treadle_session_rewind(treadle_session* session, int64_t count);
 // From any thread: ends the run in progress, if there is one, with TREADLE_CANCELLED.
 void treadle_session_cancel(treadle_session* session);
 void treadle_session_free(treadle_session* session);

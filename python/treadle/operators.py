@@ -85,6 +85,8 @@ class Operator:
         outputs = [TensorDescriptor(dtype) for dtype in output_dtypes]
         node = NodeDescriptor(self._with_defaults(attributes), described, outputs, data)
         function(node)
+        if len(node.inputs) != len(inputs):
+            raise ModelError(f"its shape function left {len(node.inputs)} inputs, but the node has {len(inputs)}")
         return [(_sizes(each.shape), _sizes(each.min_shape), _sizes(each.max_shape)) for each in node.outputs]
 
     def compute(

@@ -99,6 +99,10 @@ std::vector<Tensor> borrow_all(const treadle_tensor* tensors, size_t count, std:
   std::vector<Tensor> borrowed;
   borrowed.reserve(count);
   for (const treadle_tensor& tensor : list_at(tensors, count, what)) {
+    if (tensor.dtype == 0) {
+      borrowed.emplace_back();
+      continue;
+    }
     const auto dtype = static_cast<DType>(tensor.dtype);
     if (tensor.dtype < 0 || tensor.dtype >= static_cast<int>(DType::container) || !dtypes::tensors.contains(dtype) ||
         dtype == DType::string) {
@@ -198,6 +202,14 @@ treadle_status treadle_session_run_into(treadle_session* session, const treadle_
     std::vector<Tensor> targets = borrow_all(outputs, output_count, "outputs");
     session->session.run(borrow_all(inputs, input_count, "inputs"), targets);
   });
+}
+
+treadle_status treadle_session_reset(treadle_session* session) {
+  return guarded({session}, [&] { session->session.reset(); });
+}
+
+treadle_status treadle_session_rewind(treadle_session* session, int64_t count) {
+  return guarded({session}, [&] { session->session.rewind(count); });
 }
 
 void treadle_session_cancel(treadle_session* session) {

@@ -1,6 +1,7 @@
 """Fixtures for all Python tests. One whose files cannot be had skips its test, with the reason."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,18 @@ def programs():
     import treadle
 
     return Path(treadle.__file__).parents[2] / "bin"
+
+
+@pytest.fixture(scope="session")
+def examples_in():
+    """A function that gives the code blocks of one language in a page of the docs."""
+
+    def read(page, language):
+        blocks = re.findall(rf"^```{language}\n(.*?)^```$", (CHECKOUT / page).read_text(), re.MULTILINE | re.DOTALL)
+        assert blocks
+        return blocks
+
+    return read
 
 
 @pytest.fixture(scope="session")

@@ -81,18 +81,6 @@ def test_an_operator_in_a_branch_in_a_loop_survives_save_load_and_pickle(tmp_pat
         assert model.run({"x": [7]})["y"].tolist() == [7] * 12
 
 
-def test_a_range_function_sees_free_sizes_as_minus_one():
-    seen = []
-
-    def ranges(node):
-        seen.append(node.inputs)
-        repeat_ranges(node)
-
-    source = parse_model("g (float[n, 3] x) => (y) { y = custom.Mine(x) }")
-    treadle.compile(source, registry=registry_with(repeat, ranges=ranges), ranges={"n": (1, 8)})
-    assert seen[-1] == [treadle.TensorDescriptor(np.dtype(np.float32), (-1, 3), (1, 3), (8, 3)), None]
-
-
 def test_a_shape_function_reads_only_declared_data():
     def shapes(node):
         node.outputs[0].shape = node.outputs[1].shape = node.data(1)

@@ -135,3 +135,28 @@ def test_failures_to_make_a_model_set_no_result(library):
     status, model = compile_source(library, parse_model("g (string[1] text) => (y) { y = Identity(text) }"))
     assert (status, model.value) == (MODEL_ERROR, None)
     assert b'"text"' in library.treadle_last_error()
+
+
+def test_state_is_rewound_and_reset_and_an_input_with_a_default_may_be_left_out(library, tmp_path):
+    source = parse_model("""g (float[n] x, float[1] scale, float[m] past_key) => (float[?] y, float[?] present_key)
+        <float[1] scale = {10}> { present_key = Concat<axis = 0>(past_key, x)  y = Mul(present_key, scale) }""")
+    treadle.compile(source, state="auto", feedable=["scale"]).save(tmp_path / "m.trdl")
+    model, session = c_void_p(), c_void_p()
+    assert library.treadle_load(bytes(tmp_path / "m.trdl"), byref(model)) == OK
+    assert library.treadle_session_create(model, 1, byref(session)) == OK
+
+    def run(*numbers):
+        x, outputs = np.array(numbers, np.float32), POINTER(Tensor)()
+        inputs, count = tensors(x, x)
+        inputs[1] = Tensor()
+        assert library.treadle_session_run(session, inputs, count, byref(outputs), byref(c_size_t())) == OK
+        return values_of(outputs[0])
+
+    assert run(1, 2) == [10, 20]
+    assert library.treadle_session_rewind(session, c_int64(3)) == INPUT_ERROR
+    assert library.treadle_session_rewind(session, c_int64(1)) == OK
+    assert run(3) == [10, 30]
+    assert library.treadle_session_reset(session) == OK
+    assert run(4) == [40]
+    library.treadle_session_free(session)
+    library.treadle_model_free(model)

@@ -92,3 +92,9 @@ def test_a_session_reads_and_writes_tensors_in_place(dtype):
     y = torch.zeros(3, dtype=dtype)
     treadle.compile(graph).run({"x": torch.arange(3, dtype=dtype)}, out={"y": y})
     assert y.tolist() == [0, -1, -2]
+
+
+def test_the_guide_runs(examples_in, runs):
+    (program,) = examples_in("docs/pytorch.md", "python")
+    exec(program, {})
+    assert len(runs) == 3
