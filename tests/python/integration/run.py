@@ -1,6 +1,9 @@
-"""Runs the tests of one folder here in an environment of its own: run.py FOLDER [PYTEST ARGUMENT...]."""
+"""Runs the tests of one folder here in an environment of its own: run.py FOLDER [PYTEST ARGUMENT...].
 
-import os
+With no arguments, the folder's timing.py follows, if it has one.
+"""
+
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,4 +16,7 @@ if __name__ == "__main__":
     folder = Path(__file__).parent / name
     base = exporter_python() if name in NEED_PYTORCH else None
     python = environment_python(f"test-{name}", folder / "requirements.txt", base)
-    os.execv(python, [python, "-m", "pytest", folder, *arguments])
+    status = subprocess.call([python, "-m", "pytest", folder, *arguments])
+    if status == 0 and not arguments and (folder / "timing.py").exists():
+        status = subprocess.call([python, folder / "timing.py"])
+    sys.exit(status)

@@ -1,8 +1,4 @@
-"""ResNet-18 and DistilBERT with seeded random weights. As a program, it times them against eager PyTorch."""
-
-import statistics
-import sys
-import time
+"""ResNet-18 and DistilBERT with seeded random weights."""
 
 import torch
 import torchvision
@@ -10,7 +6,8 @@ import transformers
 
 
 def resnet18():
-    shapes = [(2, 3, 224, 224), (4, 3, 160, 192), (3, 3, 96, 128)]
+    # PyTorch ties sizes that are equal in the first call, so that is no square.
+    shapes = [(2, 3, 160, 192), (4, 3, 224, 224), (3, 3, 96, 128)]
     return torchvision.models.resnet18().eval(), [[torch.randn(shape)] for shape in shapes]
 
 
@@ -23,31 +20,3 @@ def distilbert():
 
 
 MODELS = {"resnet18": resnet18, "distilbert": distilbert}
-
-
-def seconds_of(function, arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
-
-
-@torch.no_grad()
-def main(threads=1, rounds=11):
-    torch.manual_seed(0)
-    torch.set_num_threads(threads)
-    print(f"Times as fast as eager PyTorch: the median and range of {rounds} alternating rounds. Threads: {threads}.")
-    for name, make in MODELS.items():
-        module, calls = make()
-        compiled = torch.compile(module, backend="treadle", dynamic=True)
-        print(f"{name}: the first call takes {seconds_of(compiled, calls[0]):.0f} s")
-        for arguments in calls:
-            actual, expected = compiled(*arguments)[0], module(*arguments)[0]
-            assert (actual - expected).abs().max() <= 1e-4 * expected.abs().max()
-            ratios = [seconds_of(module, arguments) / seconds_of(compiled, arguments) for _ in range(rounds)]
-            print(
-                f"  {list(arguments[0].shape)}: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            )
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
