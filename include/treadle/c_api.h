@@ -85,9 +85,9 @@ treadle_status treadle_model_memory_bound(const treadle_model* model, int thread
 void treadle_model_free(treadle_model* model);
 
 treadle_status treadle_session_create(const treadle_model* model, int threads, treadle_session** session);
-// Tensors are in the order of the model's lists, and inputs are only read. One of dtype 0 is left out, as an input with a
-// default may be. `outputs` receives a list that the session owns, as it does the data, until its next run ends; so they
-// may be inputs of that run.
+// Tensors are in the order of the model's lists, and inputs are only read. One of dtype 0 is left out, as an input with
+// a default may be. `outputs` receives a list that the session owns, as it does the data, until its next run ends; so
+// they may be inputs of that run.
 treadle_status treadle_session_run(treadle_session* session, const treadle_tensor* inputs, size_t input_count,
                                    const treadle_tensor** outputs, size_t* output_count);
 // Writes into the caller's tensors, which must have the right types and shapes.

@@ -20,14 +20,21 @@ def test_an_operator_sees_the_models_own_layout_whatever_the_storage():
         seen.append(node.inputs[0].shape)
         node.outputs[0].shape = node.inputs[0].shape
 
-    source = """g (float[n, 3, 14, 10] x) => (y) <float[3, 3, 1, 1] w = {0, 1, 0, 0, 0, 1, 1, 0, 0}> {
-        turned = Conv(x, w)  flipped = custom.Mine(turned)  y = Conv(flipped, w)
-    }"""
-    model = compile_with(source, lambda x: x[:, :, ::-1], shapes=shapes)
+    registry = treadle.Registry()
+    registry.add_operator("custom.Flip", lambda x: x[:, :, ::-1], shapes=shapes)
+    graph = treadle.GraphBuilder(registry)
+    next_channel = np.roll(np.eye(32, dtype=np.float32), 1, axis=1)[:, :, None, None]
+    weights = np.pad(next_channel, [(0, 0), (0, 0), (1, 1), (1, 1)])
+
+    def turn(x):
+        return graph.add("Conv", x, weights, pads=[1] * 4)
+
+    graph.output("y", turn(graph.add("custom.Flip", turn(turn(graph.input("x", np.float32, ["n", 32, 14, 10]))))))
+    model = treadle.compile(graph)
     assert {value["format"] for node in nodes_of(model) for value in node["outputs"]} > {"plain"}
-    x = np.random.default_rng(0).random((8, 3, 14, 10), np.float32)
-    assert_close(model.run({"x": x})["y"], x[:, [2, 0, 1], ::-1])
-    assert seen == [(8, 3, 14, 10)]
+    x = np.random.default_rng(0).random((8, 32, 14, 10), np.float32)
+    assert_close(model.run({"x": x})["y"], np.roll(x, -3, axis=1)[:, :, ::-1])
+    assert seen == [(8, 32, 14, 10)]
 
 
 def test_a_shape_follows_the_values_of_each_run_and_is_found_only_when_they_change():
@@ -52,7 +59,9 @@ def test_a_range_function_sees_free_sizes_as_minus_one():
         seen.append(node.inputs)
         node.outputs[0].min_shape, node.outputs[0].max_shape = node.inputs[0].min_shape, node.inputs[0].max_shape
 
-    compile_with("g (float[n, 3] x) => (y) { y = custom.Mine(x) }", lambda x, bias=None: x, {"n": (1, 8)}, ranges=ranges)
+    compile_with(
+        "g (float[n, 3] x) => (y) { y = custom.Mine(x) }", lambda x, bias=None: x, {"n": (1, 8)}, ranges=ranges
+    )
     assert seen[-1] == [treadle.TensorDescriptor(np.dtype(np.float32), (-1, 3), (1, 3), (8, 3)), None]
 
 

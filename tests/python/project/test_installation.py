@@ -44,9 +44,19 @@ def beside_the_model(checkout, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("beside_the_model")
 def test_the_c_example_and_guide_build_with_pkg_config(prefix, checkout, examples_in):
     (package,) = prefix.rglob("treadle.pc")
-    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", *output_of("pkg-config", "--cflags", "--libs", package).split()]
+    flags = [
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-pedantic",
+        *output_of("pkg-config", "--cflags", "--libs", package).split(),
+    ]
     Path("guide.c").write_text("".join(examples_in("docs/c.md", "c")))
-    for source, expected in ((checkout / "examples/classify.c", "square"), ("guide.c", "image has rank 3\nthey add up to 1.00")):
+    for source, expected in (
+        (checkout / "examples/classify.c", "square"),
+        ("guide.c", "image has rank 3\nthey add up to 1.00"),
+    ):
         output_of("cc", source, *flags, "-o", "program")
         assert output_of("./program", "shapes.onnx", LD_LIBRARY_PATH=str(package.parents[1])).startswith(expected)
 
@@ -55,13 +65,17 @@ def test_the_c_example_and_guide_build_with_pkg_config(prefix, checkout, example
 def test_the_cpp_guide_builds_with_find_package(prefix, examples_in):
     lines = "".join(examples_in("docs/cpp.md", "cpp")).splitlines()
     includes = [line for line in lines if line.startswith("#include")]
-    Path("main.cc").write_text("\n".join([*includes, "int main() {", *(line for line in lines if line not in includes), "}"]))
+    Path("main.cc").write_text(
+        "\n".join([*includes, "int main() {", *(line for line in lines if line not in includes), "}"])
+    )
     Path("CMakeLists.txt").write_text("".join(examples_in("docs/cpp.md", "cmake")))
     assert "outside its range" in output_of(build_project(".", Path("build").absolute(), prefix) / "program")
 
 
 def test_the_example_plugin_builds_outside_the_tree_and_runs(prefix, checkout, tmp_path):
-    folder = build_project(shutil.copytree(checkout / "examples/plugin", tmp_path / "plugin"), tmp_path / "build", prefix)
+    folder = build_project(
+        shutil.copytree(checkout / "examples/plugin", tmp_path / "plugin"), tmp_path / "build", prefix
+    )
     plugin = folder / "libexample_plugin.so"
     assert "passed: " in output_of("ctest", "--test-dir", folder, "--no-tests=error", "--verbose")
     assert "rectifier" in output_of(prefix / "bin/treadle", "engines", "--plugin", plugin)

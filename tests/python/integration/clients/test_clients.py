@@ -69,7 +69,6 @@ def test_optimum_extracts_features(compare, minilm_folder):
 def test_optimum_generates(compare, hub, tmp_path):
     from zoo.models import path_of
 
-    files = [hub("openai-community/gpt2", name) for name in TOKENIZER_FILES]
-    assert (
-        len(compare("optimum_generate", model_folder(tmp_path / "gpt2", path_of("gpt2"), files))["logits True"]) == 12
-    )
+    files = [hub("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in TOKENIZER_FILES]
+    folder = model_folder(tmp_path / "smollm2", path_of("smollm2"), files)
+    assert len(compare("optimum_generate", folder)["logits True"]) == 12

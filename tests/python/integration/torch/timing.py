@@ -27,9 +27,8 @@ def main(threads=1, rounds=11):
             actual, expected = compiled(*arguments)[0], module(*arguments)[0]
             assert (actual - expected).abs().max() <= 1e-4 * expected.abs().max()
             ratios = [seconds_of(module, arguments) / seconds_of(compiled, arguments) for _ in range(rounds)]
-            print(
-                f"  {list(arguments[0].shape)}: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            )
+            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+            print(f"  {list(arguments[0].shape)}: {statistics.median(ratios):.2f} ({spread})")
 
 
 if __name__ == "__main__":
