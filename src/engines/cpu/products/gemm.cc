@@ -11,13 +11,15 @@
 namespace treadle::cpu {
 namespace {
 
-// A block of weights, the next one that is being fetched, and a block of rows share a cache of 1 MB.
+// A block of weights, the next one that is being fetched, and a block of rows share the second-level cache.
 constexpr int64_t most_block_depth = 512;
-constexpr int64_t row_block_floats = 64 << 10;
+// Processors with AVX-512 have 1 MB of it or more, and many others half of that.
+constexpr int64_t row_block_floats(InstructionSet set) { return set >= InstructionSet::avx512 ? 64 << 10 : 32 << 10; }
 constexpr int64_t most_block_rows = 64 * tile_rows;
 // Weights up to this size stay in the cache while the rows pass by, in small blocks.
 constexpr int64_t resident_weight_floats = 80 << 10;
-constexpr int64_t passing_block_rows = 8 * tile_rows;
+constexpr int64_t passing_block_floats = 4 << 10;
+constexpr int64_t least_block_rows = 8 * tile_rows;
 
 // The stretch of the sum that one pass over the output adds: some whole runs, or a part of one.
 struct Slice {
@@ -29,7 +31,8 @@ struct Slice {
 class BlockedProduct {
  public:
   BlockedProduct(InstructionSet set, const Product& product)
-      : product_(product),
+      : set_(set),
+        product_(product),
         kernel_(product.narrow_weights != nullptr ? product.narrow_weights->kernel : block_kernel(set)),
         panels_(divide_up(product.columns, panel_width)),
         is_resident_(product.weights != nullptr &&
@@ -83,9 +86,10 @@ class BlockedProduct {
   }
 
   int64_t block_rows() const {
-    if (is_resident_) return passing_block_rows;
-    const int64_t rows = row_block_floats / divide_up(product_.depth(), slice_count());
-    return std::min(round_up(rows, tile_rows), most_block_rows);
+    const int64_t row_floats = divide_up(product_.depth(), slice_count()) + (is_resident_ ? product_.columns / 2 : 0);
+    const int64_t rows =
+        (is_resident_ ? passing_block_floats : row_block_floats(set_)) / std::max<int64_t>(row_floats, 1);
+    return std::clamp(round_up(rows, tile_rows), least_block_rows, most_block_rows);
   }
 
   // In floats from the start of the weights.
@@ -150,6 +154,7 @@ class BlockedProduct {
     }
   }
 
+  InstructionSet set_;
   const Product& product_;
   BlockKernel kernel_;
   int64_t panels_;

@@ -30,26 +30,35 @@ HWY_INLINE bool needs_own_pass(const Activation& activation) {
   return activation.kind != none && activation.kind != clip && activation.kind != hard_swish;
 }
 
-// Applies the other activations, which are cheap enough to be part of each kernel. `for_each(function)` replaces each
-// vector of results by its function.
-template <class ForEach>
-HWY_INLINE void activate_in_registers(const Activation& activation, const ForEach& for_each) {
+// The other activations are cheap enough to be part of each kernel. Calls `use(function)` once.
+template <class Use>
+HWY_INLINE void with_cheap_activation(const Activation& activation, const Use& use) {
   const Floats d;
   if (activation.kind == Activation::Kind::clip) {
     const Vector low = hn::Set(d, activation.alpha);
     const Vector high = hn::Set(d, activation.beta);
-    for_each([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
+    use([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
   } else if (activation.kind == Activation::Kind::hard_swish) {
     const Vector slope = hn::Set(d, activation.alpha);
     const Vector shift = hn::Set(d, activation.beta);
-    for_each([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x, slope, shift)); });
+    use([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x, slope, shift)); });
+  } else {
+    use([](Vector x) HWY_ATTR { return x; });
   }
 }
 
 HWY_INLINE Vector activated(const Activation& activation, Vector x) {
-  activate_in_registers(activation, [&](const auto& function) HWY_ATTR { x = function(x); });
+  with_cheap_activation(activation, [&](const auto& function) HWY_ATTR { x = function(x); });
   return x;
 }
+
+// Masked stores are slow on AMD's processors with AVX2.
+HWY_INLINE void store_lanes(Vector x, float* target, size_t lanes) {
+  lanes == float_lanes ? hn::StoreU(x, Floats(), target) : store_partial(x, Floats(), target, lanes);
+}
+
+// The first lanes of each vector, which are not all, to the offsets from `target`.
+void copy_partial_vectors(const float* vectors, size_t lanes, float* target, std::span<const int64_t> offsets);
 
 }  // namespace treadle::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

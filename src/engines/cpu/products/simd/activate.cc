@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "engines/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -8,6 +10,18 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
+
+void copy_partial_vectors(const float* vectors, size_t lanes, float* target, std::span<const int64_t> offsets) {
+#pragma GCC unroll 4
+  for (size_t count = float_lanes / 2; count > 0; count /= 2) {
+    if ((lanes & count) == 0) continue;
+    for (size_t row = 0; row < offsets.size(); ++row) {
+      std::memcpy(target + offsets[row], vectors + row * float_lanes, count * sizeof(float));
+    }
+    vectors += count;
+    target += count;
+  }
+}
 
 void activate_rows(const Activation& activation, float* data, std::span<const int64_t> offsets, int64_t columns) {
   const Floats d;

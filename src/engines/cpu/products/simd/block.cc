@@ -14,8 +14,11 @@ namespace {
 
 struct FloatTiles {
   // The sums take 24 of 32 registers, or 12 of 16.
-  static constexpr int rows = tile_rows;
   static constexpr int vectors = has_many_registers ? 4 : 2;
+  static constexpr int rows_of(int width) {
+    if (width <= vectors) return tile_rows;
+    return float_lanes > 1 ? 10 - 2 * width : 0;
+  }
   static constexpr bool is_one_instruction = float_lanes > 1;
 
   // Left to choose among the instruction's forms, GCC moves sums between registers in an unrolled loop.
@@ -30,11 +33,11 @@ struct FloatTiles {
 #endif
   }
 
-  template <int Rows, int Vectors>
-  static void compute(const Block& block, Lookahead ahead) {
-    Tile<Rows, Vectors> tile(block);
+  template <class Tile>
+  static HWY_INLINE void compute(const Block& block, Tile& tile, Lookahead ahead) {
+    tile.fetch_results();
     tile.fill([&](int v) HWY_ATTR { return tile.bias(v); });
-    for (const Run& run : block.runs) RunSums<FloatTiles, Rows, Vectors>(block, tile).add(run, ahead);
+    for (const Run& run : block.runs) RunSums<FloatTiles, Tile>(block, tile).add(run, ahead);
     tile.finish();
   }
 };

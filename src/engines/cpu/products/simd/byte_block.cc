@@ -21,11 +21,11 @@ HWY_INLINE Vector subtract_product(Vector sums, Vector factors, uint32_t factor)
 }
 
 // Of the codes of one row of the input, each less the zero point.
-HWY_NOINLINE uint32_t sum_row(const Block& block, int row) {
+HWY_NOINLINE uint32_t sum_row(const Block& block, const float* row) {
   const WordVector ones = hn::Set(Words(), 0x01010101);
   WordVector sums = hn::Zero(Words());
   for (const Run& run : block.runs) {
-    const float* words = block.input + block.input_offsets[row] + run.input_offset;
+    const float* words = row + run.input_offset;
     for (int64_t k = 0; k < block.run_length; k += float_lanes) {
       const size_t lanes = std::min(block.run_length - k, float_lanes);
       sums = add_byte_dot<false>(as_words(load_partial(Floats(), words + k, lanes)), ones, sums);
@@ -38,8 +38,11 @@ HWY_NOINLINE uint32_t sum_row(const Block& block, int row) {
 template <bool Vnni>
 struct ByteTiles {
   // Without VNNI each operand takes two registers.
-  static constexpr int rows = has_many_registers ? tile_rows : 4;
   static constexpr int vectors = Vnni ? 4 : 2;
+  static constexpr int rows_of(int width) {
+    if (width > vectors) return 0;
+    return has_many_registers ? tile_rows : 4;
+  }
   static constexpr bool is_one_instruction = Vnni;
 
   static HWY_INLINE void accumulate(Vector input, Vector weights, Vector& sum) {
@@ -57,17 +60,18 @@ struct ByteTiles {
 
   // Until they are scaled, the tile's sums hold the bits of integers.
   template <int Rows, int Vectors>
-  static void compute(const Block& block, Lookahead ahead) {
+  static HWY_INLINE void compute(const Block& block, Tile<Rows, Vectors>& tile, Lookahead ahead) {
     const NarrowWeights& narrow = *block.narrow;
     const auto own = [&](const auto* list) { return reinterpret_cast<const float*>(list + block.first_column); };
     uint32_t row_sums[Rows] = {};
-    for (int row = 0; row < Rows && narrow.byte_zero_points != nullptr; ++row) row_sums[row] = sum_row(block, row);
+    for (int row = 0; row < Rows && narrow.byte_zero_points != nullptr; ++row)
+      row_sums[row] = sum_row(block, tile.input_row(row));
 
-    Tile<Rows, Vectors> tile(block);
+    tile.fetch_results();
     tile.fill([&](int v) HWY_ATTR {
       return subtract_product(hn::Zero(Floats()), tile.load(own(narrow.code_sums), v), narrow.input.zero_point);
     });
-    for (const Run& run : block.runs) RunSums<ByteTiles, Rows, Vectors>(block, tile).add(run, ahead);
+    for (const Run& run : block.runs) RunSums<ByteTiles, Tile<Rows, Vectors>>(block, tile).add(run, ahead);
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       if (narrow.byte_zero_points == nullptr) break;

@@ -83,7 +83,7 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
       y = hn::Add(y, shift);
       const int64_t offset = tile.offset + pixel * tile.pixel_stride + channel;
       if (residual != nullptr) y = hn::Add(y, load_partial(d, residual + offset, lanes));
-      store_partial(activated(activation, y), d, output + offset, lanes);
+      store_lanes(activated(activation, y), output + offset, lanes);
     }
   }
   if (!needs_own_pass(activation)) return;

@@ -26,7 +26,7 @@ class GroupSums {
         first_scale_(block.first_column / panel_width * scale_stride_ + block.first_column % panel_width) {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
-      rows_[row] = reinterpret_cast<const RoundedGroup*>(block.input + block.input_offsets[row]);
+      rows_[row] = reinterpret_cast<const RoundedGroup*>(tile.input_row(row));
     }
   }
 
@@ -128,12 +128,15 @@ class GroupSums {
 template <bool Vnni>
 struct NibbleTiles {
   // Each result takes two registers: the integer sum of a group, and the total.
-  static constexpr int rows = float_lanes == 1 ? 1 : 4 + (Vnni ? 2 : 0);
   static constexpr int vectors = 2;
+  static constexpr int rows_of(int width) {
+    if (width > vectors) return 0;
+    return float_lanes == 1 ? 1 : 4 + (Vnni ? 2 : 0);
+  }
 
   template <int Rows, int Vectors>
-  static void compute(const Block& block, Lookahead /*ahead*/) {
-    Tile<Rows, Vectors> tile(block);
+  static HWY_INLINE void compute(const Block& block, Tile<Rows, Vectors>& tile, Lookahead /*ahead*/) {
+    tile.fetch_results();
     tile.fill([&](int v) HWY_ATTR { return tile.bias(v); });
     GroupSums<Vnni, Rows, Vectors> sums(block, tile);
     sums.add_products();

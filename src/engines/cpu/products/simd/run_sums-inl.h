@@ -12,15 +12,15 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 
 // `Arithmetic::accumulate(input, weights, sum)` adds the product of two elements in each lane.
-template <class Arithmetic, int Rows, int Vectors>
+template <class Arithmetic, class Tile>
 class RunSums {
  public:
-  HWY_INLINE RunSums(const Block& block, Tile<Rows, Vectors>& tile) : block_(block), tile_(tile) {}
+  HWY_INLINE RunSums(const Block& block, Tile& tile) : block_(block), tile_(tile) {}
 
   HWY_INLINE void add(const Run& run, Lookahead ahead) {
 #pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
-      ends_[row] = block_.input + run.input_offset + block_.run_length + block_.input_offsets[row];
+    for (int row = 0; row < Tile::rows; ++row) {
+      ends_[row] = tile_.input_row(row) + (run.input_offset + block_.run_length);
       keep_in_register(ends_[row]);
     }
 #pragma GCC unroll 4
@@ -30,7 +30,7 @@ class RunSums {
     }
     int64_t k = -block_.run_length;
     // Tall tiles are limited by how many instructions the core can start, so theirs are as few as can be.
-    if constexpr (Arithmetic::is_one_instruction && Rows >= tile_rows - 1) {
+    if constexpr (Arithmetic::is_one_instruction && Tile::rows >= 4) {
       while (k <= -group_steps) {
         fetch_next_block(ahead);
 #pragma GCC unroll 4
@@ -48,7 +48,7 @@ class RunSums {
   }
 
  private:
-  static constexpr int panels = Tile<Rows, Vectors>::panels;
+  static constexpr int panels = Tile::panels;
   // How many steps ahead the weights are fetched into the first-level cache.
   static constexpr int64_t fetch_distance = 8;
 
@@ -71,9 +71,9 @@ class RunSums {
 
   HWY_INLINE void add_step(int64_t k, int64_t step) {
     const int64_t offset = step * panel_width;
-    Vector columns[Vectors];
+    Vector columns[Tile::vectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
+    for (int v = 0; v < Tile::vectors; ++v) {
       columns[v] =
           hn::LoadU(Floats(), weights_[v * float_lanes / panel_width] + offset + v * float_lanes % panel_width);
     }
@@ -82,17 +82,17 @@ class RunSums {
       __builtin_prefetch(weights_[panel] + offset + fetch_distance * panel_width);
     }
 #pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
+    for (int row = 0; row < Tile::rows; ++row) {
       const Vector x = hn::Set(Floats(), ends_[row][k + step]);
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) Arithmetic::accumulate(x, columns[v], tile_.sums[row][v]);
+      for (int v = 0; v < Tile::vectors; ++v) Arithmetic::accumulate(x, columns[v], tile_.sums[row][v]);
     }
   }
 
   const Block& block_;
-  Tile<Rows, Vectors>& tile_;
+  Tile& tile_;
   // Of the run in hand, whose steps count up to zero.
-  const float* ends_[Rows];
+  const float* ends_[Tile::rows];
   const float* weights_[panels];
 };
 

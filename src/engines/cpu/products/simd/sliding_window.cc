@@ -113,7 +113,7 @@ class WindowRow {
       for (int pixel = 0; pixel < Pixels; ++pixel) {
         if (residual != nullptr) results[pixel] = hn::Add(results[pixel], load(residual + offset + pixel * channels));
       }
-      activate_in_registers(job_.activation, [&](const auto& function) HWY_ATTR __attribute__((always_inline)) {
+      with_cheap_activation(job_.activation, [&](const auto& function) HWY_ATTR __attribute__((always_inline)) {
 #pragma GCC unroll 8
         for (Vector& result : results) result = function(result);
       });
@@ -197,7 +197,7 @@ void reduce_channels_as(const float* input, int64_t pixels, int64_t channels, Pa
         const size_t lanes = std::min(own.end - channel, float_lanes);
         const Vector block = reduce_vectors<Kind>(input + pixel * channels + channel,
                                                   std::min(pixels - pixel, block_vectors), channels, lanes);
-        store_partial(combine<Kind>(load_partial(d, output + channel, lanes), block), d, output + channel, lanes);
+        store_lanes(combine<Kind>(load_partial(d, output + channel, lanes), block), output + channel, lanes);
       }
     }
   }

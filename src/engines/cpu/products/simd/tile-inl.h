@@ -30,21 +30,23 @@ HWY_INLINE void fetch_later(const void* start, int64_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + bytes), 0, 2);
 }
 
+// The rows from `first_row` of a block that is no wider than the tile.
 template <int Rows, int Vectors>
 class Tile {
  public:
+  static constexpr int rows = Rows;
+  static constexpr int vectors = Vectors;
   static constexpr int panels = divide_up(Vectors * float_lanes, panel_width);
 
-  HWY_INLINE explicit Tile(const Block& block) : block_(block), last_lanes_((block.columns - 1U) % float_lanes + 1) {
-    fetch_rows(block.output);
-    if (block.residual != nullptr && block.residual != block.output) fetch_rows(block.residual);
-  }
+  HWY_INLINE Tile(const Block& block, int64_t first_row) : block_(block), first_row_(first_row) {}
+
+  HWY_INLINE const float* input_row(int row) const { return block_.input + block_.input_offsets[first_row_ + row]; }
 
   // One vector of a list that has a number for each column.
   HWY_INLINE Vector load(const float* list, int v) const {
     const float* source = list + v * float_lanes;
     return v + 1 < Vectors || is_last_whole() ? hn::LoadU(Floats(), source)
-                                              : load_partial(Floats(), source, last_lanes_);
+                                              : load_partial(Floats(), source, last_lanes());
   }
   HWY_INLINE Vector bias(int v) const { return block_.bias != nullptr ? load(block_.bias, v) : hn::Zero(Floats()); }
 
@@ -59,31 +61,33 @@ class Tile {
     }
   }
 
+  // What `finish` will touch.
+  HWY_INLINE void fetch_results() const {
+    fetch_rows(block_.output);
+    if (block_.residual != nullptr && block_.residual != block_.output) fetch_rows(block_.residual);
+  }
+
   // Adds the residual, activates if that is cheap, and stores.
   HWY_INLINE void finish() {
     if (block_.residual != nullptr) add_residual();
-    activate_in_registers(block_.activation, [this](const auto& function) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 6
-      for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) sums[row][v] = function(sums[row][v]);
-      }
-    });
-    store();
+    // Storing each result at once frees its register for the activation.
+    with_cheap_activation(block_.activation,
+                          [this](const auto& function) HWY_ATTR __attribute__((always_inline)) { store(function); });
   }
 
   Vector sums[Rows][Vectors];
 
  private:
+  HWY_INLINE size_t last_lanes() const { return block_.columns - (Vectors - 1) * float_lanes; }
   // Masks cost nothing on AVX-512, so it is spared the branch.
   HWY_INLINE bool is_last_whole() const {
-    return float_lanes == 1 || (HWY_TARGET != HWY_AVX3 && last_lanes_ == float_lanes);
+    return float_lanes == 1 || (HWY_TARGET != HWY_AVX3 && HWY_LIKELY(block_.columns == Vectors * float_lanes));
   }
 
   HWY_INLINE void fetch_rows(const float* matrix) const {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
-      const float* start = matrix + block_.output_offsets[row];
+      const float* start = matrix + block_.output_offsets[first_row_ + row];
       keep_in_register(start);
 #pragma GCC unroll 4
       for (int panel = 0; panel < panels; ++panel) __builtin_prefetch(start + panel * panel_width);
@@ -93,31 +97,38 @@ class Tile {
   HWY_INLINE void add_residual() {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
-      const float* residual = block_.residual + block_.output_offsets[row];
+      const float* residual = block_.residual + block_.output_offsets[first_row_ + row];
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) sums[row][v] = hn::Add(sums[row][v], load(residual, v));
     }
   }
 
-  HWY_INLINE void store() const {
+  template <class Function>
+  HWY_INLINE void store(const Function& function) const {
+    const Floats d;
     float* const first = block_.output;
-    const int64_t* const offsets = block_.output_offsets;
+    const int64_t* const offsets = block_.output_offsets + first_row_;
+    const size_t lanes = last_lanes();
+    // Without masks, a last vector that is not whole goes by way of the stack.
+    constexpr bool has_masks = HWY_TARGET == HWY_AVX3;
+    const bool is_whole = is_last_whole();
+    HWY_ALIGN float spare[Rows * float_lanes];
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
       float* output = first + offsets[row];
 #pragma GCC unroll 4
-      for (int v = 0; v + 1 < Vectors; ++v) hn::StoreU(sums[row][v], Floats(), output + v * float_lanes);
-      float* last = output + (Vectors - 1) * float_lanes;
-      if (is_last_whole()) {
-        hn::StoreU(sums[row][Vectors - 1], Floats(), last);
-      } else {
-        store_partial(sums[row][Vectors - 1], Floats(), last, last_lanes_);
-      }
+      for (int v = 0; v + 1 < Vectors; ++v) hn::StoreU(function(sums[row][v]), d, output + v * float_lanes);
+      output += (Vectors - 1) * float_lanes;
+      const Vector last = function(sums[row][Vectors - 1]);
+      has_masks ? store_partial(last, d, output, lanes)
+                : hn::StoreU(last, d, is_whole ? output : spare + row * float_lanes);
     }
+    if (!has_masks && !is_whole)
+      copy_partial_vectors(spare, lanes, first + (Vectors - 1) * float_lanes, {offsets, Rows});
   }
 
   const Block& block_;
-  int64_t last_lanes_;
+  int64_t first_row_;
 };
 
 // A sum advances in groups of this many steps.
@@ -128,47 +139,59 @@ inline constexpr int64_t group_steps = 4;
 struct Lookahead {
   int64_t distance;
   int64_t step;
+
+  HWY_INLINE void pass_tiles(int64_t count, int64_t run_length) {
+    distance += count * (step * run_length / group_steps);
+  }
 };
 
-template <class Tiles, int... Index>
-constexpr auto list_tiles(std::integer_sequence<int, Index...> /*indices*/) {
-  return std::array{&Tiles::template compute<Index / Tiles::vectors + 1, Index % Tiles::vectors + 1>...};
-}
-
-// `Tiles` has the largest `rows` and `vectors` of a tile, and `compute<Rows, Vectors>(tile, lookahead)`.
-template <class Tiles>
-void compute_tiles(const Block& block) {
-  static constexpr auto tiles = list_tiles<Tiles>(std::make_integer_sequence<int, Tiles::rows * Tiles::vectors>());
-  constexpr int tile_columns = Tiles::vectors * float_lanes;
-  const int row_tiles = static_cast<int>(divide_up(block.rows, Tiles::rows));
-  // Tiles of nearly equal height keep more sums in flight than full ones and a remainder do.
-  const int short_rows = block.rows / row_tiles;
-  const int tall_tiles = block.rows % row_tiles;
-  const int step = std::min((int{group_steps * line_bytes} - 1) / row_tiles + 1, int{line_bytes});
-  const int64_t share = step * block.run_length / group_steps;
-  // Wide rows are activated while they are in the first-level cache; narrow ones later, and together.
-  const bool activates_tiles = needs_own_pass(block.activation) && block.columns == block_columns;
-  Block tile = block;
-  for (int column = 0; column < block.columns; column += tile_columns) {
-    tile.columns = std::min(tile_columns, block.columns - column);
-    tile.first_column = block.first_column + column;
-    tile.weights = block.weights + column / panel_width * block.panel_stride + column % panel_width;
-    tile.bias = block.bias != nullptr ? block.bias + column : nullptr;
-    tile.residual = block.residual != nullptr ? block.residual + column : nullptr;
-    tile.output = block.output + column;
-    for (int row = 0, number = 0; number < row_tiles; row += tile.rows, ++number) {
-      tile.rows = short_rows + (number < tall_tiles ? 1 : 0);
-      tile.input_offsets = block.input_offsets + row;
-      tile.output_offsets = block.output_offsets + row;
-      tiles[(tile.rows - 1) * Tiles::vectors + (tile.columns - 1) / float_lanes](
-          tile, {block.next_weights * int64_t{sizeof(float)} + number * share, step});
-      if (activates_tiles) {
-        activate_rows(tile.activation, tile.output, {tile.output_offsets, static_cast<size_t>(tile.rows)},
-                      tile.columns);
-      }
+template <class Tiles, int Rows, int Vectors>
+void compute_strip(const Block& strip, int64_t first_row, int64_t end_row, Lookahead ahead) {
+  if constexpr (Rows <= Tiles::rows_of(Vectors)) {
+    for (int64_t row = first_row; row < end_row; row += Rows, ahead.pass_tiles(1, strip.run_length)) {
+      Tile<Rows, Vectors> tile(strip, row);
+      Tiles::compute(strip, tile, ahead);
     }
   }
-  if (needs_own_pass(block.activation) && !activates_tiles) {
+}
+
+inline constexpr int most_tile_vectors = 4;
+
+template <class Tiles, int... Index>
+constexpr auto list_strips(std::integer_sequence<int, Index...> /*indices*/) {
+  return std::array{&compute_strip<Tiles, Index / most_tile_vectors + 1, Index % most_tile_vectors + 1>...};
+}
+
+// `Tiles` has the usual width of a tile in `vectors`, the most rows of each width in `rows_of(vectors)`, which may be
+// 0, and `compute(block, tile, lookahead)`.
+template <class Tiles>
+void compute_tiles(const Block& block) {
+  static constexpr auto strips = list_strips<Tiles>(std::make_integer_sequence<int, tile_rows * most_tile_vectors>());
+  Block strip = block;
+  for (int column = 0; column < block.columns; column += strip.columns) {
+    int vectors = std::min<int>(divide_up(block.columns - column, float_lanes), most_tile_vectors);
+    // A wider tile keeps more sums in flight where the rows are few, and spares the last vector a tile of its own.
+    const int rows_to_fit = vectors == Tiles::vectors + 1 ? 1 : block.rows;
+    if (vectors > Tiles::vectors && Tiles::rows_of(vectors) < rows_to_fit) vectors = Tiles::vectors;
+    strip.columns = std::min<int>(vectors * float_lanes, block.columns - column);
+    strip.first_column = block.first_column + column;
+    strip.weights = block.weights + column / panel_width * block.panel_stride + column % panel_width;
+    strip.bias = block.bias != nullptr ? block.bias + column : nullptr;
+    strip.residual = block.residual != nullptr ? block.residual + column : nullptr;
+    strip.output = block.output + column;
+    // Tiles of nearly equal height keep more sums in flight than full ones and a remainder do.
+    const int tiles = (block.rows - 1) / Tiles::rows_of(vectors) + 1;
+    const int height = (block.rows - 1) / tiles + 1;
+    const int tall_tiles = block.rows - tiles * (height - 1);
+    Lookahead ahead{block.next_weights * int64_t{sizeof(float)},
+                    std::min((int{group_steps * line_bytes} - 1) / tiles + 1, int{line_bytes})};
+    const int kind = (height - 1) * most_tile_vectors + vectors - 1;
+    const int tall_rows = tall_tiles * height;
+    strips[kind](strip, 0, tall_rows, ahead);
+    ahead.pass_tiles(tall_tiles, block.run_length);
+    if (tall_tiles < tiles) strips[kind - most_tile_vectors](strip, tall_rows, block.rows, ahead);
+  }
+  if (needs_own_pass(block.activation)) {
     activate_rows(block.activation, block.output, {block.output_offsets, static_cast<size_t>(block.rows)},
                   block.columns);
   }
