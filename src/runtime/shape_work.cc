@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/memory.h"
 #include "engine_interface/args_format.h"
 #include "engine_interface/storage_size.h"
 #include "graph/infer.h"
@@ -38,7 +39,15 @@ class Executor::StepTiling final : public Tiling {
   int thread_count() const override { return executor_.steps_[position_].threads().count(); }
 
   void set_workspace(size_t shared_bytes, size_t bytes_per_thread) override {
-    const StreamPlan& stream = executor_.plan_.streams[executor_.plan_.steps[position_].stream];
+    const Step& step = executor_.plan_.steps[position_];
+    // A user is better served by a right answer in more memory, so only the sanitizers' build holds a kernel to its
+    // word.
+    if (separates_buffers && (shared_bytes > step.workspace.shared.range().max ||
+                              bytes_per_thread > step.workspace.per_thread.range().max)) {
+      fail<KernelError>("its kernel asks for {} shared bytes and {} for each thread, above its workspace bound",
+                        shared_bytes, bytes_per_thread);
+    }
+    const StreamPlan& stream = executor_.plan_.streams[step.stream];
     executor_.memory_.reserve(stream.shared_workspace, shared_bytes);
     executor_.memory_.reserve(stream.thread_workspace, aligned_size(bytes_per_thread) * thread_count());
     executor_.steps_[position_].set_workspace_stride(aligned_size(bytes_per_thread));

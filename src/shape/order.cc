@@ -25,6 +25,14 @@ Dim choice_atom(Kind kind, InlineVector<Dim, 2> operands) {
   return table.intern({.kind = kind, .operands = std::move(operands)});
 }
 
+// Whether `capped` is `whole` cut to a limit of 2 or more, as a slice of position embeddings is. Then one is 1 only if
+// the other is, so a broadcast of the two needs them equal.
+bool is_capped(Dim capped, Dim whole) {
+  if (!has_kind(capped, Kind::min)) return false;
+  const auto& parts = capped.expression()->operands;
+  return parts[0] == whole && parts.back().range().min >= 2;
+}
+
 // `effort` limits how deep the proof looks into the two.
 bool prove_at_most(Dim a, Dim b, int effort) {
   if (a == b || (a.range().max <= b.range().min && a.range().max != Interval::highest)) return true;
@@ -87,8 +95,14 @@ Dim broadcast(Dim a, Dim b) {
     operands.append(has_kind(dim, Kind::broadcast) ? std::span<const Dim>(dim.expression()->operands)
                                                    : std::span(&dim, 1));
   }
-  const bool is_small = operands.size() <= most_broadcast_operands;
-  return choice_atom(Kind::broadcast, is_small ? std::move(operands) : InlineVector<Dim, 2>{a, b});
+  if (operands.size() > most_broadcast_operands) return choice_atom(Kind::broadcast, {a, b});
+  InlineVector<Dim, 2> needed;
+  for (const Dim dim : operands) {
+    const auto implies = [&](Dim other) { return is_capped(dim, other); };
+    if (std::none_of(operands.begin(), operands.end(), implies)) needed.push_back(dim);
+  }
+  const bool is_single = std::all_of(needed.begin(), needed.end(), [&](Dim dim) { return dim == needed[0]; });
+  return is_single ? needed[0] : choice_atom(Kind::broadcast, std::move(needed));
 }
 
 Dim is_less(Dim a, Dim b) {

@@ -140,6 +140,16 @@ TEST(Dim, BroadcastsZeroAgainstOneToZero) {
   EXPECT_TRUE(broadcast(a, b).range().contains(0));
 }
 
+TEST(Dim, BroadcastsASizeWithItsCappedSelfToThatSize) {
+  DimTable table;
+  const Dim a = table.new_symbol({"a", "", "x"}, {0, 999});
+  const Dim b = table.new_symbol({"b", "", "x"}, {0, 999});
+  EXPECT_EQ(broadcast(min(a, 512), a), a);
+  EXPECT_EQ(broadcast(broadcast(b, min(a, 512)), a), broadcast(a, b));
+  EXPECT_NE(broadcast(min(a, 512), b), b);
+  EXPECT_NE(broadcast(min(a, b), a), a);
+}
+
 TEST(Dim, SaturatesInsteadOfOverflowing) {
   EXPECT_EQ(Dim(int64_t{1} << 40) * Dim(int64_t{1} << 40), Interval::highest);
   EXPECT_EQ(Dim(Interval::highest) + 1, Interval::highest);
