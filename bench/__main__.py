@@ -24,6 +24,7 @@ from bench.runtimes import PEERS, OnnxRuntime, OpenVino, OpenVinoOnAvx2, Treadle
 from bench.settings import Settings, show_progress
 from bench.speed import entries_of, sections_of
 from bench.startup import report_new_shapes, report_startup
+from bench.token_rate import report_decoding
 from bench.workload import Workload
 from bench.workloads import OVERHEADS, WORKLOADS
 
@@ -66,6 +67,7 @@ PARTS: dict[str, Callable[[Settings], None]] = {
     **{workload.name: partial(run_overhead, workload) for workload in OVERHEADS},
     **REPORTS,
     **{workload.name: partial(run_workload, workload) for workload in WORKLOADS if workload.is_long},
+    "decoding": report_decoding,
 }
 
 

@@ -17,6 +17,8 @@ from bench.worker import Subject, Worker, WorkerError
 from bench.workload import Workload, single_call
 
 ROUND_SECONDS = 0.1
+# A peer whose call takes longer than this, and is well behind another peer's, takes only every third turn.
+STRAGGLER_SECONDS = 2
 
 
 @dataclass
@@ -83,8 +85,12 @@ def measure(prepared: Prepared, runtimes: Sequence[type[Runtime]], threads: int,
                 ready.append((worker, outcome, call_seconds))
             except WorkerError as error:
                 outcome.failure = str(error)
+        fastest_peer = min((seconds for _, outcome, seconds in ready if outcome is not outcomes[0]), default=0)
         for turn in range(settings.rounds):
             for worker, outcome, call_seconds in ready[::-1] if turn % 2 else ready:
+                is_straggler = outcome is not outcomes[0] and call_seconds > max(STRAGGLER_SECONDS, 1.3 * fastest_peer)
+                if is_straggler and turn % 3 and turn < settings.rounds - 1:
+                    continue
                 passes = math.ceil(ROUND_SECONDS / (call_seconds * len(feeds)))
                 seconds = worker.call(Subject.time_passes, passes, refills_caches=call_seconds < ROUND_SECONDS)
                 outcome.samples.append(float(f"{seconds / workload.units:.5g}"))

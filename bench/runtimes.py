@@ -93,20 +93,22 @@ class OpenVino(Runtime):
 
         self.package = openvino
 
-    def open(self, path: Path, threads: int) -> Run:
+    def request(self, model: Any, threads: int) -> Any:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",
             "INFERENCE_NUM_THREADS": threads,
+            "KV_CACHE_PRECISION": "f32",
             "NUM_STREAMS": 1,
             "ENABLE_HYPER_THREADING": True,
         }
-        core = self.package.Core()
-        model = core.read_model(path) if self.fixed else path
+        return self.package.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+    def open(self, path: Path, threads: int) -> Run:
+        model: Any = self.package.Core().read_model(path) if self.fixed else path
         if self.fixed:
             model.reshape({name: self.package.PartialShape(list(shape)) for name, shape in self.fixed.by_input.items()})
-        request = core.compile_model(model, "CPU", settings).create_infer_request()
-        return partial(request.infer, share_inputs=True, share_outputs=True)
+        return partial(self.request(model, threads).infer, share_inputs=True, share_outputs=True)
 
 
 class OpenVinoOnAvx2(OpenVino):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import small_models
+from bench.decoders import DECODERS
 from bench.runtimes import Feed, OnnxRuntime
 from bench.workload import Workload
 from zoo.models import path_of
@@ -102,6 +103,7 @@ WORKLOADS = [
     Workload("ocr", "OCR detector, 8 sizes in turn", from_shared("ppocr_v1_det.onnx"), pages, is_dense=False),
     Workload("silero", "Silero VAD, streaming", from_shared("silero_vad.onnx"), speech_frames, is_dense=False),
     Workload("magika", "Magika, batch 1", from_shared("magika_standard_v3_3.onnx"), file_bytes),
+    *DECODERS,
     trees("trees", 1),
     trees("trees-batch", 1000),
 ]
