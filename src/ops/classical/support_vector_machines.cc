@@ -8,9 +8,16 @@
 #include "ops/classical/samples.h"
 #include "ops/classical/scores.h"
 #include "ops/collection/key_list.h"
+#include "ops/neural/choice.h"
 
 namespace treadle {
 namespace {
+
+enum class KernelFunction : uint8_t { linear, polynomial, radial, sigmoid };
+
+KernelFunction kernel_function(const Attributes& attributes) {
+  return choice_of<KernelFunction>(attributes, "kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
+}
 
 // The kernel function between each sample and each vector.
 class Similarities {
@@ -20,7 +27,7 @@ class Similarities {
         features_(launch.input(0).dim(-1)),
         count_(support_count > 0 ? support_count : linear_count),
         vectors_(launch.attributes().reals(support_count > 0 ? "support_vectors" : "coefficients")),
-        kind_(support_count > 0 ? launch.attributes().text("kernel_type") : "LINEAR"),
+        kind_(support_count > 0 ? kernel_function(launch.attributes()) : KernelFunction::linear),
         parameters_(launch.attributes().reals("kernel_params")) {
     parameters_.resize(3);
   }
@@ -36,21 +43,23 @@ class Similarities {
  private:
   double between(const double* x, const float* vector) const {
     const double gamma = parameters_[0];
-    if (kind_ == "RBF") {
+    if (kind_ == KernelFunction::radial) {
       const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
       return std::exp(-gamma * std::transform_reduce(x, x + features_, vector, 0.0, std::plus(), squared_gap));
     }
     const double dot = std::transform_reduce(x, x + features_, vector, 0.0);
-    if (kind_ == "LINEAR") return dot;
-    return kind_ == "POLY" ? std::pow(gamma * dot + parameters_[1], parameters_[2])
-                           : std::tanh(gamma * dot + parameters_[1]);
+    if (kind_ == KernelFunction::linear) return dot;
+    const double base = gamma * dot + parameters_[1];
+    if (kind_ == KernelFunction::sigmoid) return std::tanh(base);
+    // The default degree, for which `pow` would take most of the time.
+    return parameters_[2] == 3 ? base * base * base : std::pow(base, parameters_[2]);
   }
 
   std::vector<double> x_;
   int64_t features_;
   int64_t count_;
   const Reals& vectors_;
-  std::string kind_;
+  KernelFunction kind_;
   // Gamma, the constant term, and the degree.
   Reals parameters_;
 };
@@ -58,9 +67,7 @@ class Similarities {
 // Returns the number of samples.
 Dim check_machine(Inference& op, int64_t support_count, int64_t linear_count) {
   const Attributes& attributes = op.attributes();
-  const std::string& kind = attributes.text("kernel_type");
-  op.require(kind == "LINEAR" || kind == "POLY" || kind == "RBF" || kind == "SIGMOID",
-             "kernel_type is {}, not LINEAR, POLY, RBF or SIGMOID", kind);
+  kernel_function(attributes);
   op.require(!attributes.reals("rho").empty(), "has no rho");
   score_transform(attributes);
   const int64_t count = support_count > 0 ? support_count : linear_count;

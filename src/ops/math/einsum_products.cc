@@ -83,6 +83,9 @@ Labelled contract(Builder& builder, const Labelled& a, const Labelled& b, const 
   const std::string columns = labels_where(b.labels, shared, false);
   const std::string labels = batch + rows + columns;
   if (summed.empty()) return {builder.add("Mul", {arranged(builder, a, labels), arranged(builder, b, labels)}), labels};
+  // As matrix products, the dot products of a batch would each have a single element.
+  if (!batch.empty() && labels == batch && size_of(a.value->type.dtype) >= sizeof(float))
+    return sum_all_but(builder, {builder.add("Mul", {a.value, arranged(builder, b, a.labels)}), a.labels}, needed);
   Value* left = arranged(builder, stretched_like(builder, a, b, summed), batch + rows + summed);
   Value* right = arranged(builder, stretched_like(builder, b, a, summed), batch + summed + columns);
   Value* result = builder.add("MatMul", {as_matrices(builder, left, batch.size(), rows.size()),

@@ -3,17 +3,20 @@
 import os
 import pickle
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 from onnx.backend.test import loader
 
 # Newer releases of `onnx` lack the models converted from PyTorch, so `scripts/setup test` unpacks this one.
 OLDER_DATA = Path(sys.prefix, "onnx-1.22/onnx/backend/test/data")
+_NODE_CASES = pytest.StashKey()
 
 
 class Case(NamedTuple):
@@ -39,6 +42,15 @@ def node_cases(cache_folder):
         draft.write_bytes(pickle.dumps(cases))
         draft.replace(path)
     return [Case(*fields) for fields in pickle.loads(path.read_bytes())]
+
+
+def all_node_cases(config):
+    """Read once for each run of pytest, whose cache may be turned off."""
+    if _NODE_CASES not in config.stash:
+        with tempfile.TemporaryDirectory() as fallback:
+            folder = config.cache.mkdir("onnx_node_cases") if hasattr(config, "cache") else Path(fallback)
+            config.stash[_NODE_CASES] = node_cases(folder)
+    return config.stash[_NODE_CASES]
 
 
 def simple_case_folders():

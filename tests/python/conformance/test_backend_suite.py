@@ -1,9 +1,6 @@
 """ONNX's own backend suite, through `treadle.backend`. Pick cases with `-k`, as in `-k "softmax and symbolic"`."""
 
-import functools
 import pickle
-import tempfile
-from pathlib import Path
 
 import onnx
 import pytest
@@ -11,9 +8,9 @@ from expected_failures import reason_to_fail
 from onnx import numpy_helper
 from onnx_cases import (
     OLDER_DATA,
+    all_node_cases,
     assert_matches,
     converted_case_folders,
-    node_cases,
     read_stored_case,
     simple_case_folders,
 )
@@ -67,16 +64,10 @@ def marks_for(name, way):
     return [pytest.mark.xfail(reason=reason, run=False)] if reason else []
 
 
-@functools.cache
-def all_node_cases(cache):
-    with tempfile.TemporaryDirectory() as fallback:
-        return node_cases(cache.mkdir("onnx_node_cases") if cache else Path(fallback))
-
-
 def pytest_generate_tests(metafunc):
     if "case" not in metafunc.fixturenames:
         return
-    cases = all_node_cases(getattr(metafunc.config, "cache", None))
+    cases = all_node_cases(metafunc.config)
     parameters = [
         pytest.param(case, run, id=f"{case.name.removeprefix('test_')}-{way}", marks=marks_for(case.name, way))
         for case in cases
@@ -97,7 +88,7 @@ def test_node(case, run):
 
 @pytest.mark.parametrize("way", RUNS)
 def test_at_most_one_node_case_in_fifty_is_excused(pytestconfig, way):
-    cases = all_node_cases(getattr(pytestconfig, "cache", None))
+    cases = all_node_cases(pytestconfig)
     assert sum(reason_to_fail(case.name, way) is not None for case in cases) <= len(cases) / 50
 
 

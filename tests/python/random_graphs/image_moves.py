@@ -110,5 +110,31 @@ def per_channel(g, x=None):
     )()
 
 
+def grouped_normalization(g):
+    """As PyTorch exports it."""
+    x, groups = image(g), g.one_of(1, 2, 4)
+    ones = np.ones(groups, np.float32)
+    y = g("Reshape", x, [0, groups, -1])
+    y = g("InstanceNormalization", y, g.usually(ones, 2 * ones), g.usually(0 * ones, ones), epsilon=0.01)
+    y = g("Reshape", y, g.usually(g("Shape", x), [0, -1, x.size(1)]))
+    for op in g.usually(["Mul", "Add"], ["Add"], ["Add", "Mul"]):
+        y = g(op, y, g.weights(*g.usually([x.size(1), *[1] * (x.rank - 2)], [y.size(-1) or 1])))
+    epilogue(g, y, lambda: g.weights())
+
+
+def inverted_residual(g):
+    """The block of mobile networks: widen, filter each channel, weigh the channels, narrow."""
+    x = g.input(["n", g.one_of(8, 16, 24), *g.one_of(["m", 7], [14, 14], [5, "m"])])
+    require(not x.is_ever_empty)
+    wide, side = x.size(1) * g.one_of(1, 3), g.one_of(3, 5)
+    y = epilogue(g, g("Conv", x, g.weights(wide, x.size(1), 1, 1, scale=0.2)), lambda: g.weights(wide, 1, 1))
+    window = {"group": wide, "pads": [side // 2] * 4, "strides": [g.one_of(1, 1, 2)] * 2}
+    y = g("HardSwish", g("Conv", y, g.weights(wide, 1, side, side, scale=0.2), g.weights(wide), **window))
+    means = g("GlobalAveragePool", y) if g.chance(0.5) else g("ReduceMean", y, [2, 3])
+    y = g("Mul", y, g("HardSigmoid", g("Conv", means, g.weights(wide, wide, 1, 1))))
+    g("Add", g("Conv", y, g.weights(x.size(1), wide, 1, 1, scale=0.2)), x)
+
+
 IMAGE_MOVES = [convolution] * 5 + [wide_convolution, pool, pool, resize, per_channel, per_channel]
 IMAGE_MOVES += [binary, binary, concat, concat, pad, reduction, slice_axes, split, transpose]
+IMAGE_MOVES += [grouped_normalization, inverted_residual]

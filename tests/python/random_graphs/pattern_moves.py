@@ -5,7 +5,7 @@ import math
 import numpy as np
 from drawing import require
 from onnx import TensorProto
-from plain_moves import activation, either_way, partner, some_axes
+from plain_moves import activation, either_way, partner, size_list, some_axes
 
 
 def near(g, number):
@@ -152,5 +152,51 @@ def sum_of_squares(g):
     g("ReduceSum", squares, g.usually(some_axes(g, x), None), keepdims=g.one_of(0, 1))
 
 
+def flattened_product(g):
+    """As exporters write a product with a bias of more than two axes."""
+    depth, width = g.one_of(4, 19), g.one_of(1, 16, 33)
+    x = g.input(["n", "m", depth])
+    require(not x.is_ever_empty)
+    y = g("Gemm", g("Reshape", x, [-1, depth]), g.weights(depth, width), g.weights(width))
+    n, m = size_list(g, x, 0), size_list(g, x, 1)
+    y = g("Reshape", y, g("Concat", *g.usually((n, m), (m, n), ([1], [-1])), [width], axis=0))
+    epilogue(g, y, lambda: per_column(g, y))
+
+
+def row_formula(g):
+    """Reductions along the last axis, in formulas that no rewrite names."""
+    x = rows(g)
+    require(not x.is_ever_empty)
+    for _ in range(g.one_of(1, 2, 3)):
+        op = g.one_of("ReduceMax", "ReduceMean", "ReduceSum", "ReduceMin", "ReduceL2")
+        summary = g(op, x, g.usually([-1], [0]), keepdims=g.usually(1, 0))
+        if g.chance(0.5):
+            x = g("Div", x, g("Add", g("Abs", summary), 1.0))
+        else:
+            x = g("Tanh", either_way(g, g.one_of("Sub", "Max"), x, summary))
+        x = either_way(g, "Mul", x, per_column(g, x)) if g.chance(0.3) else x
+
+
+def spelled_softmax(g):
+    x = g.pick(ranks=range(1, 5))
+    require(not x.is_ever_empty)
+    axis = g.usually([-1], [0])
+    powers = g("Exp", g("Sub", x, g("ReduceMax", x, axis)))
+    total = g("ReduceSum", powers, g.usually(axis, None))
+    require(all((array > 0.1).all() for array in total.samples.values()))
+    g("Div", powers, total)
+
+
+def layer_with_skip(g):
+    """The fused operators of ONNX Runtime's optimiser."""
+    x = g.input(["n", "m", g.one_of(8, 19)])
+    require(not x.is_ever_empty)
+    width, fused = x.size(-1), {"domain": "com.microsoft"}
+    y = g(g.one_of("BiasGelu", "FastGelu"), g("MatMul", x, g.weights(width, width)), g.weights(width), **fused)
+    op = g.one_of("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+    g(op, y, x, g.weights(width), g.one_of(None, g.weights(width)), epsilon=0.01, **fused)
+
+
 PATTERN_MOVES = [gelu, swish, normalization, normalization, linear, linear, product_of_values]
 PATTERN_MOVES += [quantized_linear, block_linear, one_hot_product, sum_of_squares]
+PATTERN_MOVES += [flattened_product, row_formula, spelled_softmax, layer_with_skip]

@@ -12,6 +12,7 @@ import pytest
 from control_moves import CONTROL_MOVES
 from drawing import LARGEST_DIMENSIONS, Drawing, Scope, finish
 from image_moves import IMAGE_MOVES
+from narrow_moves import NARROW_MOVES
 from pattern_moves import PATTERN_MOVES
 from plain_moves import PLAIN_MOVES, activation, new_input
 from sequence_moves import SEQUENCE_MOVES
@@ -26,6 +27,7 @@ FAMILIES = {
     "patterns": (PATTERN_MOVES * 5 + PLAIN_MOVES, 4),
     "images": (IMAGE_MOVES * 5 + PLAIN_MOVES, 5),
     "sequences": (SEQUENCE_MOVES * 10 + PATTERN_MOVES + PLAIN_MOVES, 2),
+    "narrow": (NARROW_MOVES * 6 + PLAIN_MOVES, 4),
     "control": (CONTROL_MOVES * 5 + PLAIN_MOVES, 5),
 }
 SEEDS = range(*map(int, os.environ.get("TREADLE_SEEDS", "0..30").split("..")))
@@ -88,6 +90,7 @@ class TestRandomGraph:
         ("patterns", {"Linear", "QuantizedLinear", "LayerNormalization"}),
         ("images", {"FusedConv", "Reformat"}),
         ("sequences", {"DotProductAttention"}),
+        ("narrow", {"ByteLinear", "ByteConv"}),
         ("control", {"If", "Loop"}),
     ],
 )
