@@ -10,7 +10,7 @@ CXX_FILES = $(shell find $(SOURCE_FOLDERS) -name '*.h' -o -name '*.cc' -o -name 
 export ORT_DISABLE_TELEMETRY := 1
 
 .NOTPARALLEL:
-.PHONY: stress sanitize fuzz fixtures build configure demo test lint format bench zoo docs clean wheel clients torch ray packages
+.PHONY: stress sanitize fuzz fixtures build configure demo test lint format bench zoo docs clean wheel clients torch ray packages gpu-check
 
 build: configure
 	cmake --build $(BUILD) --target treadle_cli treadle_python
@@ -90,6 +90,11 @@ clients torch ray packages: build
 	PYTHONPATH=$(abspath $(BUILD)/python):$(CURDIR) .venv/bin/python tests/python/integration/run.py $@ $(ARGS)
 
 packages: wheel
+
+# `make gpu-check ARGS=python3.12` packs it for a GPU machine with that version of Python.
+gpu-check: configure
+	cmake --build $(BUILD) --target treadle_cli treadle_cuda treadle_cuda_on_host treadle_cuda_tests
+	scripts/gpu-check $(ARGS)
 
 docs: build
 	$(TREADLE) ops --markdown > docs/operators.md

@@ -25,6 +25,9 @@ lacks are Treadle's own fused and control operators.
 
 )";
 
+// What of the `cuda` engine has run on real hardware; docs/cuda.md has the details.
+constexpr std::string_view cuda_tested = "nothing of it has run on a GPU";
+
 struct EngineStatus {
   std::string name;
   // Null if it cannot work here.
@@ -79,7 +82,10 @@ void engines_command(const Arguments& arguments) {
     list.push_back({{"name", name}, {"available", engine != nullptr}, {"reason", reason}});
     rows.push_back({name, engine == nullptr             ? "not available: " + reason
                           : engine->device() == nullptr ? "available, on the host"
-                                                        : "available, on a device"});
+                                                        : "available, on the device " + engine->device()->name()});
+    if (name != "cuda") continue;
+    list.back()["tested"] = cuda_tested;
+    rows.push_back({"", std::string(cuda_tested)});
   }
   arguments.json ? print_json(list) : print_table(rows);
 }
@@ -87,7 +93,10 @@ void engines_command(const Arguments& arguments) {
 void ops_command(const Arguments& arguments) {
   const Registry registry = open_registry(arguments);
   std::vector<EngineStatus> engines = start_engines(registry);
-  std::erase_if(engines, [](const EngineStatus& status) { return status.engine == nullptr; });
+  // The page is the same on every machine.
+  std::erase_if(engines, [&](const EngineStatus& status) {
+    return status.engine == nullptr || (arguments.markdown && status.name == "cuda");
+  });
 
   Json list = Json::array();
   Table rows = {{"operator", "shapes from", "otherwise"}};

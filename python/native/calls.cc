@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "arrays.h"
+#include "dlpack.h"
 #include "observers.h"
 #include "treadle/error.h"
 
@@ -41,12 +42,14 @@ Tensor read_input(nb::handle value, const ValueInfo& info, HeldArrays& held) {
   held.push_back(nb::borrow(value));
   Tensor tensor = borrow_array(value);
   if (tensor.dtype() == info.dtype && info.kind == ValueKind::tensor) return tensor;
+  if (Tensor on_device = borrow_device_input(value, info.name)) return on_device;
   held.back() = values_function("prepare_input")(value, describe(info));
   tensor = borrow_array(held.back());
   return tensor ? tensor : copy_to_tensor(held.back());
 }
 
 nb::object present_output(const Tensor& tensor, const ValueInfo& info) {
+  if (!tensor.device().is_host()) return to_dlpack(tensor);
   if (info.kind == ValueKind::tensor) return to_array(tensor);
   return values_function("present_container")(to_array(tensor), describe(info));
 }
@@ -58,7 +61,7 @@ auto run_released(const BoundModel& bound, Session* session, Arguments&... argum
 }
 
 // Gives nothing, and does not run, if a key of `inputs` is no input's name.
-nb::object call_by_position(const BoundModel& bound, Session* session, nb::handle inputs, const RunOptions& options) {
+nb::object call_by_position(const BoundModel& bound, Session* session, nb::handle inputs, RunOptions& options) {
   std::array<std::byte, 4096> stack;
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
   const size_t input_count = bound.input_keys.size();
@@ -70,6 +73,7 @@ nb::object call_by_position(const BoundModel& bound, Session* session, nb::handl
   for (size_t index = 0; index < input_count; ++index) {
     PyObject* value = PyDict_GetItem(inputs.ptr(), bound.input_keys[index].ptr());
     if (value != nullptr) tensors[index] = read_input(value, input_infos[index], held);
+    options.keep_on_device |= !tensors[index].device().is_host();
   }
   if (held.size() != PyDict_GET_SIZE(inputs.ptr())) return {};
 
@@ -89,6 +93,7 @@ nb::object call_by_name(const BoundModel& bound, Session* session, nb::handle in
                         RunOptions& options) {
   HeldArrays held;
   const Tensors fed = read_inputs(bound.model, inputs, held);
+  options.keep_on_device = std::ranges::any_of(fed, [](const auto& input) { return !input.second.device().is_host(); });
   if (!wanted.outputs.is_none()) {
     if (nb::isinstance<nb::str>(wanted.outputs)) throw InputError("outputs must be a list of names, not one name");
     options.outputs.emplace();
@@ -98,6 +103,7 @@ nb::object call_by_name(const BoundModel& bound, Session* session, nb::handle in
   for (const auto [key, array] : targets) {
     held.push_back(nb::borrow(array));
     Tensor& target = options.out[read_name(key)] = borrow_writable_array(array);
+    if (!target) target = borrow_device_target(array, read_name(key));
     if (!target) {
       held.back() = values_function("prepare_target")(array, key);
       target = borrow_writable_array(held.back());

@@ -1,4 +1,6 @@
-// Reads DLPack. `numpy.from_dlpack` would do, but it refuses bfloat16 and the 8-bit floats.
+// `numpy.from_dlpack` would do for the host, but it refuses bfloat16 and the 8-bit floats.
+#include "dlpack.h"
+
 #include <nanobind/ndarray.h>
 
 #include "arrays.h"
@@ -27,6 +29,21 @@ std::string dlpack_type_name(nb::dlpack::dtype type) {
   }
 }
 
+DType from_dlpack_type(nb::dlpack::dtype type) {
+  const std::string name = dlpack_type_name(type);
+  const DType dtype = dtype_named(name).value_or(DType::undefined);
+  if (size_of(dtype) * 8 != type.bits || type.lanes != 1) throw InputError("cannot read the DLPack type " + name);
+  return dtype;
+}
+
+nb::dlpack::dtype to_dlpack_type(DType dtype) {
+  constexpr auto last_code = static_cast<uint8_t>(nb::dlpack::dtype_code::Float8_E8M0FNU);
+  for (nb::dlpack::dtype type{0, static_cast<uint8_t>(size_of(dtype) * 8), 1}; type.code <= last_code; ++type.code) {
+    if (dlpack_type_name(type) == name_of(dtype)) return type;
+  }
+  throw InputError("DLPack cannot describe an output of " + std::string(name_of(dtype)) + "; use inputs on the host");
+}
+
 template <class Source>
 nb::object view_dlpack(nb::handle object) {
   auto source = std::make_unique<Source>();
@@ -34,11 +51,7 @@ nb::object view_dlpack(nb::handle object) {
     throw InputError(Source::ReadOnly ? "it gives no DLPack tensor in the host's memory; copy it to the CPU first"
                                       : "it gives no writable DLPack tensor in the host's memory");
   }
-  const std::string name = dlpack_type_name(source->dtype());
-  const DType dtype = dtype_named(name).value_or(DType::undefined);
-  if (size_of(dtype) * 8 != source->dtype().bits || source->dtype().lanes != 1) {
-    throw InputError("cannot read the DLPack type " + name);
-  }
+  const DType dtype = from_dlpack_type(source->dtype());
   Shape shape;
   Shape strides;
   for (size_t axis = 0; axis < source->ndim(); ++axis) {
@@ -50,7 +63,50 @@ nb::object view_dlpack(nb::handle object) {
   return view_as_array(dtype, shape, strides, data, std::move(owner));
 }
 
+template <class Source>
+Tensor borrow_from_device(nb::handle object) {
+  using namespace nb::literals;
+  if (!nb::hasattr(object, "__dlpack_device__")) return {};
+  const auto type = static_cast<int32_t>(nb::int_(object.attr("__dlpack_device__")()[0]));
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return {};
+  // DLPack's stream 1 is CUDA's default stream, which the owner then makes wait for the data, and the engine follows.
+  const nb::object capsule =
+      object.attr("__dlpack__")("stream"_a = type == DeviceId::cuda ? nb::object(nb::int_(1)) : nb::none(),
+                                "max_version"_a = nb::make_tuple(1, 0));
+  const auto source = std::make_shared<Source>();
+  if (!nb::try_cast(capsule, *source, /*convert=*/false)) {
+    throw InputError(Source::ReadOnly ? "a tensor on a device must be contiguous"
+                                      : "a tensor on a device must be contiguous and writable");
+  }
+  return Tensor::on_device({source->device_type(), source->device_id()}, from_dlpack_type(source->dtype()),
+                           {source->shape_ptr(), source->shape_ptr() + source->ndim()}, source->data(), source);
+}
+
 }  // namespace
+
+Tensor borrow_device_input(nb::handle object, const std::string& name) {
+  try {
+    return borrow_from_device<nb::ndarray<nb::ro, nb::c_contig>>(object);
+  } catch (const InputError& error) {
+    throw InputError("input \"" + name + "\": " + error.what(), "", name);
+  }
+}
+
+Tensor borrow_device_target(nb::handle object, const std::string& name) {
+  try {
+    return borrow_from_device<nb::ndarray<nb::c_contig>>(object);
+  } catch (const InputError& error) {
+    throw InputError("out['" + name + "']: " + error.what());
+  }
+}
+
+nb::object to_dlpack(const Tensor& tensor) {
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  return nb::cast(nb::ndarray<nb::array_api>(tensor.data(), shape.size(), shape.data(), owner, nullptr,
+                                             to_dlpack_type(tensor.dtype()), tensor.device().type,
+                                             tensor.device().index));
+}
 
 void bind_dlpack(nb::module_& module) {
   module.def("view_dlpack", view_dlpack<nb::ndarray<nb::ro, nb::device::cpu>>);

@@ -1,4 +1,5 @@
 // The built-in operators and engines. Nothing else names the engines.
+#include "api/cuda_engine.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/reference/reference_engine.h"
 #include "ops/operators.h"
@@ -13,6 +14,7 @@ const Registry& builtin_registry() {
     add_builtin_operators(registry);
     registry.add_engine("cpu", [](const Registry&) { return make_cpu_engine(); });
     registry.add_engine("reference", make_reference_engine);
+    registry.add_engine("cuda", load_cuda_engine);
     return registry;
   }();
   return builtin;

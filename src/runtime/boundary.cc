@@ -176,7 +176,7 @@ void Executor::offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> o
     if (outputs[index]) {
       require_fits(outputs[index], operand.dtype, *shape, plan_.model.outputs[index].name);
     } else {
-      outputs[index] = Tensor::uninitialized(operand.dtype, *shape);
+      outputs[index] = device_tensors_.new_output(operand.buffer, operand.dtype, *shape);
     }
     memory_.bind(operand.buffer, outputs[index].data(), outputs[index].bytes());
   }

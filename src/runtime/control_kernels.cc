@@ -8,7 +8,8 @@ namespace treadle {
 namespace {
 
 void require_one_element(const TensorView& tensor, std::string_view role) {
-  if (tensor.size() != 1) fail<InputError>("its {} must have one element, but has the shape {}", role, to_string(tensor.shape));
+  if (tensor.size() != 1)
+    fail<InputError>("its {} must have one element, but has the shape {}", role, to_string(tensor.shape));
 }
 
 }  // namespace
@@ -22,7 +23,8 @@ Index Executor::run_control(Index position) {
     case Kind::condition: constructs_[step.construct].choice = choose_branch(step); break;
     case Kind::choose: {
       const ConstructState& state = constructs_[step.construct];
-      const bool starts_loop = state.iteration == 0 && state.choice == 0 && plan_.constructs[step.construct].exit != none;
+      const bool starts_loop =
+          state.iteration == 0 && state.choice == 0 && plan_.constructs[step.construct].exit != none;
       return starts_loop ? step.targets.back() : step.targets[state.choice];
     }
     case Kind::done:
@@ -55,7 +57,8 @@ int64_t Executor::choose_branch(const Step& step) const {
   const TensorView selector = view_of(step.selector);
   if (step.test == Step::Test::case_index) {
     require_one_element(selector, "index");
-    return static_cast<int64_t>(std::min<uint64_t>(element_as<int64_t>(selector), construct.node->subgraphs().size() - 1));
+    return static_cast<int64_t>(
+        std::min<uint64_t>(element_as<int64_t>(selector), construct.node->subgraphs().size() - 1));
   }
   if (step.test == Step::Test::any_tensor && selector.size() != 1) return selector.size() > 0 ? 0 : 1;
   return is_true(step.selector) ? 0 : 1;
@@ -66,8 +69,8 @@ void Executor::hand_over(const Move& move, const Node* owner) {
   set_shape(move.to, source.shape, owner);
   if (move.from.buffer == move.to.buffer) return;
   memory_.reserve(move.to.buffer, source.bytes);
-  streams_.copy(plan_.buffers[move.to.buffer].space, memory_.address(move.to.buffer), plan_.buffers[move.from.buffer].space,
-                memory_.address(move.from.buffer), source.bytes);
+  streams_.copy(plan_.buffers[move.to.buffer].space, memory_.address(move.to.buffer),
+                plan_.buffers[move.from.buffer].space, memory_.address(move.from.buffer), source.bytes);
 }
 
 void Executor::queue_copy(const Step& step) {
@@ -75,8 +78,8 @@ void Executor::queue_copy(const Step& step) {
   const ShapeState& source = shapes_[move.from.shape];
   set_shape(move.to, source.shape);
   memory_.reserve(move.to.buffer, source.bytes);
-  streams_.queue_copy(step.stream, plan_.buffers[move.to.buffer].space, memory_.address(move.to.buffer),
-                      plan_.buffers[move.from.buffer].space, memory_.address(move.from.buffer), source.bytes);
+  streams_.queue_copy(step.stream, device_tensors_.space_of(move.to.buffer), memory_.address(move.to.buffer),
+                      device_tensors_.space_of(move.from.buffer), memory_.address(move.from.buffer), source.bytes);
   if (step.event != none) streams_[step.stream]->record(streams_.event(step.event));
 }
 
@@ -114,12 +117,13 @@ void Executor::append_rows(const Step& step) {
     const ShapeState& row = shapes_[move.from.shape];
     if (rows == 0) set_shape({move.row_shape, none, move.from.dtype}, row.shape);
     if (row.shape != shapes_[move.row_shape].shape) {
-      fail<InputError>("a stacked output has the shape {} in iteration {}, but had {} before", to_string(row.shape), rows,
-                       to_string(shapes_[move.row_shape].shape));
+      fail<InputError>("a stacked output has the shape {} in iteration {}, but had {} before", to_string(row.shape),
+                       rows, to_string(shapes_[move.row_shape].shape));
     }
     const Index space = plan_.buffers[move.to.buffer].space;
     memory_.reserve(move.to.buffer, (rows + 1) * row.bytes, rows * row.bytes);
-    streams_.copy(space, memory_.address(move.to.buffer) + rows * row.bytes, space, memory_.address(move.from.buffer), row.bytes);
+    streams_.copy(space, memory_.address(move.to.buffer) + rows * row.bytes, space, memory_.address(move.from.buffer),
+                  row.bytes);
   }
 }
 
@@ -133,7 +137,8 @@ void Executor::finish_stacks(const Step& step) {
     } else {
       // With no row to go by, the sizes that only a row would tell are 0.
       const Dims& dims = plan_.shapes[move.to.shape].value->type.shape;
-      for (size_t axis = 1; axis < dims.size(); ++axis) shape.push_back(step.node->findings().owns(dims[axis]) ? 0 : value_of(dims[axis], values_));
+      for (size_t axis = 1; axis < dims.size(); ++axis)
+        shape.push_back(step.node->findings().owns(dims[axis]) ? 0 : value_of(dims[axis], values_));
     }
     set_shape(move.to, shape, step.node);
   }

@@ -54,6 +54,7 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
       streams_(plan_),
       memory_(plan_, streams_, memory_limit),
       state_(plan_, memory_),
+      device_tensors_(plan_, streams_),
       values_(plan_.expression_count()),
       shapes_(plan_.shapes.size()),
       tasks_(plan_.tasks.size()),
@@ -103,6 +104,7 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
   busy_node_ = nullptr;
   if (!strings_.empty()) strings_.clear();
   try {
+    inputs = device_tensors_.take(inputs, outputs, options.keep_on_device);
     take_inputs(inputs);
     offer_outputs(inputs, outputs);
     if (options.observer != nullptr) {
@@ -112,9 +114,12 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
     }
     position_ = none;
     hand_over_outputs(outputs);
+    device_tensors_.hand_over(outputs);
     if (!plan_.model.state.empty()) commit_state();
+    device_tensors_.restore(outputs);
   } catch (...) {
     streams_.drain();
+    device_tensors_.restore(outputs);
     // A failed allocation may have taken a workspace from steps that count as ready.
     forget_shapes();
     rethrow_explained();

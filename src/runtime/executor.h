@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/device_tensors.h"
 #include "runtime/memory.h"
 #include "runtime/state.h"
 #include "treadle/error.h"
@@ -150,6 +151,7 @@ class Executor {
   SessionStreams streams_;
   SessionMemory memory_;
   SessionState state_;
+  DeviceTensors device_tensors_;
   std::vector<std::shared_ptr<Queue>> queues_;
 
   // By expression id.

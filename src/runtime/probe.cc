@@ -67,7 +67,8 @@ Tensor Probe::read(Operand operand) const {
 Tensor Probe::read_bytes(Index buffer, size_t bytes) const {
   Tensor copy = Tensor::uninitialized(DType::uint8, {static_cast<int64_t>(bytes)});
   synchronize();
-  executor_.streams_.copy(host, copy.data(), plan().buffers[buffer].space, memory().address(buffer), bytes);
+  executor_.streams_.copy(host, copy.data(), executor_.device_tensors_.space_of(buffer), memory().address(buffer),
+                          bytes);
   return copy;
 }
 

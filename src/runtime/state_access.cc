@@ -52,6 +52,8 @@ void SessionState::set(const Tensors& tensors) {
       throw InputError(
           fmt::format("state {}:\n  the model has no such state; it has: {}", quote(name), quote_all(names)), "", name);
     }
+    if (!tensor.device().is_host())
+      throw InputError(fmt::format("state {}:\n  it must be in the host's memory", quote(name)), "", name);
     Entry& entry = entries_[index];
     const Type& type = entry.value->type;
     if (tensor.dtype() != type.dtype || std::ssize(tensor.shape()) != type.rank()) {

@@ -1,12 +1,9 @@
 """Execution providers, as Treadle's engines."""
 
 import functools
-import os
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-import treadle
 from treadle.registry import Registry
 
 CPU = "CPUExecutionProvider"
@@ -47,27 +44,11 @@ def engines_for(providers: Mapping[str, Options]) -> tuple[list[str], Registry]:
     # The CPU's engines run every operator, so a provider after theirs gets nothing.
     if next(iter(providers)) == CPU:
         return ["cpu", "reference"], Registry()
-    registry = _cuda_registry()
+    registry = Registry()
     registry.set_engine_options("cuda", {"device": providers[CUDA].get("device_id", 0)})
     return ["cuda", "cpu", "reference"], registry
 
 
-def _cuda_plugin() -> Path:
-    return Path(os.environ.get("TREADLE_CUDA_PLUGIN") or Path(treadle.__file__).parent / "lib" / "libtreadle_cuda.so")
-
-
-def _cuda_registry() -> Registry:
-    registry = Registry()
-    registry.load_plugin(_cuda_plugin())
-    return registry
-
-
 @functools.cache
 def _has_cuda() -> bool:
-    if not _cuda_plugin().exists():
-        return False
-    try:
-        return any(engine["name"] == "cuda" and engine["available"] for engine in _cuda_registry().engines())
-    except treadle.ModelError as error:
-        warnings.warn(str(error), stacklevel=1)
-        return False
+    return any(engine["name"] == "cuda" and engine["available"] for engine in Registry().engines())

@@ -25,6 +25,23 @@ OpDefinition fused_product(std::string name, std::vector<AttributeSlot> attribut
   };
 }
 
+OpDefinition with_narrow_floats(OpDefinition definition) {
+  constexpr DTypeSet types = DType::float32 | DType::float16 | DType::bfloat16;
+  for (Slot* slot : {&definition.inputs[0], &definition.inputs[2], &definition.inputs[3], &definition.outputs[0]}) {
+    slot->dtypes = types;
+    slot->group = 'T';
+  }
+  const DTypeSet beside_float32 = std::exchange(definition.inputs[1].dtypes, types);
+  definition.infer = [beside_float32, infer = std::move(definition.infer)](Inference& op) {
+    const DType x = op.input(0).dtype;
+    const DType weights = op.input(1).dtype;
+    op.require(x == DType::float32 ? beside_float32.contains(weights) : weights == x,
+               "cannot multiply {} by weights of {}", x, weights);
+    infer(op);
+  };
+  return definition;
+}
+
 void infer_epilogue(Inference& op, const Dims& shape, Dim columns) {
   Activation::of(op.attributes());
   require_shape(op, 2, {columns});

@@ -9,6 +9,9 @@ namespace treadle {
 OpDefinition fused_product(std::string name, std::vector<AttributeSlot> attributes,
                            DTypeSet weight_dtypes = DType::float32);
 
+// Lets all operands together also be float16 or bfloat16.
+OpDefinition with_narrow_floats(OpDefinition definition);
+
 // Checks what follows a product of this shape, and sets the output.
 void infer_epilogue(Inference& op, const Dims& shape, Dim columns);
 

@@ -54,7 +54,7 @@ Value* dequantized_weights(Builder& graph, const Node& node) {
 
 Values decompose_linear(Builder& graph, const Node& node) {
   Value* weights = node.input(4) != nullptr ? dequantized_weights(graph, node)
-                                            : graph.cast(depth_first(graph, node, 1), DType::float32);
+                                            : graph.cast(depth_first(graph, node, 1), node.input(0)->type.dtype);
   return build_linear(graph, node, node.input(0), weights);
 }
 
@@ -133,7 +133,7 @@ void add_fused_product_operators(Registry& registry) {
   OpDefinition linear = fused_product("Linear", {{"transposed", 0}}, DType::float32 | DType::float16);
   linear.infer = infer_linear;
   linear.decompose = decompose_linear;
-  registry.add_operator(std::move(linear));
+  registry.add_operator(with_narrow_floats(std::move(linear)));
 
   // `may_round_input` lets an engine round x to 8 bits, with a scale for each block.
   OpDefinition quantized = fused_product(
@@ -149,7 +149,7 @@ void add_fused_product_operators(Registry& registry) {
   add_byte_product_operators(registry);
 
   for (const char* op : {"Conv", "ConvTranspose"})
-    registry.add_operator(fused_convolution(*registry.find_operator(op)));
+    registry.add_operator(with_narrow_floats(fused_convolution(*registry.find_operator(op))));
 
   // A FusedConv of 3 x 3 whose weights have been through `winograd::transform_filters`.
   OpDefinition winograd = fused_product("WinogradConv", convolution_attributes());

@@ -1,0 +1,100 @@
+// Attention's operands, and its rules for masks and empty rows. The GPU has a kernel of its own around them.
+#pragma once
+
+#include "bodies/element.h"
+
+namespace treadle::cuda {
+
+struct Attend {
+  static constexpr int most_head_size = 128;
+
+  enum class ZeroRows : uint8_t { none, masked, nan };
+
+  // Indexed [item, head, row, column]. An axis that is broadcast has the stride 0.
+  struct Operand {
+    const void* data;
+    int64_t item_stride;
+    int64_t head_stride;
+    int64_t row_stride;
+    // So many neighbouring heads of the queries share one.
+    int64_t sharing;
+
+    TREADLE_BODY int64_t first_of(int64_t item, int64_t head) const {
+      return item * item_stride + head / sharing * head_stride;
+    }
+  };
+
+  // A number for each item, or one for all.
+  struct PerItem {
+    const int64_t* data;
+    int64_t stride;
+
+    TREADLE_BODY int64_t of(int64_t item, int64_t if_absent) const {
+      return data != nullptr ? data[item * stride] : if_absent;
+    }
+  };
+
+  struct KeyRange {
+    int64_t begin;
+    int64_t end;
+  };
+
+  int64_t items;
+  int64_t heads;
+  int64_t queries;
+  int64_t keys;
+  int32_t key_size;
+  int32_t value_size;
+  Operand query;
+  Operand key;
+  Operand value;
+  Operand mask;
+  int64_t mask_column_stride;
+  Operand output;
+  PerItem first_position;
+  PerItem key_count;
+  // Negative for no limit.
+  int64_t left_window;
+  int64_t right_window;
+  float scale;
+  float softcap;
+  float mask_fill;
+  DType type;
+  bool has_boolean_mask;
+  ZeroRows zero_rows;
+  uint8_t unused;
+
+  // The keys that a query sees. Both ends grow with the query.
+  TREADLE_BODY KeyRange visible_keys(int64_t item, int64_t row) const {
+    constexpr int64_t zero = 0;
+    // Keeps the sums below within int64.
+    constexpr int64_t far = int64_t{1} << 60;
+    const int64_t position = larger(smaller(first_position.of(item, 0), far), -far) + row;
+    KeyRange range{0, smaller(keys, key_count.of(item, keys))};
+    if (left_window >= 0) range.begin = larger(zero, position - smaller(left_window, far));
+    if (right_window >= 0) range.end = smaller(range.end, position + smaller(right_window, far) + 1);
+    return range;
+  }
+
+  // From the product of a query and a key that it sees. `mask_row` is the offset of the query's row of the mask.
+  template <class T>
+  TREADLE_BODY float score(float product, int64_t mask_row, int64_t column) const {
+    float result = product * scale;
+    if (softcap > 0) result = softcap * tanhf(result / softcap);
+    if (mask.data == nullptr) return result;
+    const int64_t offset = mask_row + column * mask_column_stride;
+    if (has_boolean_mask) return static_cast<const uint8_t*>(mask.data)[offset] != 0 ? result : mask_fill;
+    return result + load<T>(mask.data, offset);
+  }
+
+  // What is taken from the scores before they are raised, so that a row of minus infinity gives weights of 0.
+  static TREADLE_BODY float shift_for(float largest) { return largest == -INFINITY ? 0 : largest; }
+
+  // An output from its weighted sum and the sum of the weights.
+  TREADLE_BODY float finish(float sum, float weights) const {
+    if (weights == 0 && (keys == 0 || zero_rows != ZeroRows::none)) return 0;
+    return zero_rows == ZeroRows::nan && std::isnan(weights) ? 0 : sum / weights;
+  }
+};
+
+}  // namespace treadle::cuda

@@ -1,0 +1,145 @@
+// Bodies that move or make elements without looking at them.
+#pragma once
+
+#include "bodies/fault.h"
+#include "bodies/space.h"
+
+namespace treadle::cuda {
+
+// A copy between any two layouts: transposes, slices, joins, splits and broadcasts.
+struct Move {
+  Space space;
+  PerAxis target_strides;
+  PerAxis source_strides;
+  void* target;
+  const void* source;
+  int64_t unit;
+
+  TREADLE_BODY int64_t count() const { return space.count; }
+  TREADLE_BODY void operator()(int64_t index) const {
+    PerAxis position;
+    space.locate(index, position);
+    copy_unit(unit, target, space.offset(position, target_strides), source, space.offset(position, source_strides));
+  }
+};
+
+// A copy whose source is also moved by a tuple of indices.
+struct Gather {
+  Space space;
+  PerAxis source_strides;
+  PerAxis tuple_strides;
+  // For each index of a tuple: the size and the stride of the axis that it counts along.
+  int64_t tuple_size;
+  PerAxis limits;
+  PerAxis steps;
+  void* target;
+  const void* source;
+  const void* tuples;
+  FaultSink sink;
+  int32_t unit;
+  int32_t has_wide_indices;
+
+  TREADLE_BODY int64_t count() const { return space.count; }
+  TREADLE_BODY void operator()(int64_t index) const {
+    PerAxis position;
+    space.locate(index, position);
+    int64_t from = space.offset(position, source_strides);
+    const int64_t tuple = space.offset(position, tuple_strides);
+    for (int64_t axis = 0; axis < tuple_size; ++axis) {
+      const int64_t chosen = load_integer(has_wide_indices != 0 ? DType::int64 : DType::int32, tuples, tuple + axis);
+      if (chosen < -limits[axis] || chosen >= limits[axis]) {
+        sink.raise(Fault::Kind::index_out_of_range, chosen, limits[axis]);
+        return copy_unit(unit, target, index, nullptr, 0);
+      }
+      from += (chosen < 0 ? chosen + limits[axis] : chosen) * steps[axis];
+    }
+    copy_unit(unit, target, index, source, from);
+  }
+};
+
+struct Pad {
+  enum class Mode : int32_t { constant, reflect, edge, wrap };
+
+  // The output, in the order of its storage.
+  Space space;
+  // Where the kept part of the source begins in the output, and its size.
+  PerAxis begins;
+  PerAxis kept;
+  PerAxis source_strides;
+  void* target;
+  const void* source;
+  // Null for zero.
+  const void* value;
+  int32_t unit;
+  Mode mode;
+
+  TREADLE_BODY int64_t count() const { return space.count; }
+  TREADLE_BODY void operator()(int64_t index) const {
+    int64_t rest = index;
+    int64_t from = 0;
+    for (int64_t axis = 0; axis < space.rank; ++axis) {
+      int64_t position = take_digit(rest, space.sizes[axis]) - begins[axis];
+      if (position < 0 || position >= kept[axis]) {
+        if (mode == Mode::constant) return copy_unit(unit, target, index, value, 0);
+        position = shown(position, kept[axis]);
+      }
+      from += position * source_strides[axis];
+    }
+    copy_unit(unit, target, index, source, from);
+  }
+
+  TREADLE_BODY int64_t shown(int64_t outside, int64_t size) const {
+    if (mode == Mode::edge || size == 1) return outside < 0 ? 0 : size - 1;
+    const int64_t period = mode == Mode::wrap ? size : 2 * (size - 1);
+    const int64_t phase = (outside % period + period) % period;
+    return phase < size ? phase : period - phase;
+  }
+};
+
+// Keeps the elements whose column minus row lies between two diagonals, and clears the others.
+struct Band {
+  int64_t elements;
+  int64_t height;
+  int64_t width;
+  int64_t first_diagonal;
+  int64_t last_diagonal;
+  void* target;
+  const void* source;
+  int64_t unit;
+
+  TREADLE_BODY int64_t count() const { return elements; }
+  TREADLE_BODY void operator()(int64_t index) const {
+    int64_t rest = index;
+    const int64_t column = take_digit(rest, width);
+    const int64_t diagonal = column - take_digit(rest, height);
+    copy_unit(unit, target, index, diagonal >= first_diagonal && diagonal <= last_diagonal ? source : nullptr, index);
+  }
+};
+
+// Writes start + index * step. A step of 0 with the bits of any element as an integer start fills a tensor.
+struct Sequence {
+  int64_t elements;
+  int64_t start;
+  int64_t step;
+  double real_start;
+  double real_step;
+  void* target;
+  int32_t unit;
+  int32_t is_float32;
+
+  TREADLE_BODY int64_t count() const { return elements; }
+  TREADLE_BODY void operator()(int64_t index) const {
+    if (is_float32 != 0) {
+      return store<float>(target, index, static_cast<float>(real_start + static_cast<double>(index) * real_step));
+    }
+    const int64_t value = plus(start, times(index, step));
+    switch (unit) {
+      case 1: return store_integer(DType::uint8, target, index, value);
+      case 2: static_cast<uint16_t*>(target)[index] = static_cast<uint16_t>(value); return;
+      case 4: return store_integer(DType::int32, target, index, value);
+      default: return store_integer(DType::int64, target, index, value);
+    }
+  }
+};
+
+}  // namespace treadle::cuda

@@ -1,0 +1,40 @@
+// The threads that share a row.
+#pragma once
+
+#include "bodies/element.h"
+
+namespace treadle::cuda {
+
+// How the rows of a body are dealt out.
+struct Rows {
+  int64_t count;
+  // 1, or a multiple of the 32 threads of a warp up to 1024.
+  int64_t team_size;
+};
+
+// A thread with a row to itself. On the GPU a block can be a team too.
+struct Solo {
+  TREADLE_BODY int64_t member() const { return 0; }
+  TREADLE_BODY int64_t size() const { return 1; }
+  // Combines the values of all members, and gives each of them the result.
+  template <class T, class Combine>
+  TREADLE_BODY T reduce(T value, const Combine& /*combine*/) const {
+    return value;
+  }
+};
+
+struct Sum {
+  template <class T>
+  TREADLE_BODY T operator()(T a, T b) const {
+    return plus(a, b);
+  }
+};
+
+struct Largest {
+  template <class T>
+  TREADLE_BODY T operator()(T a, T b) const {
+    return larger(a, b);
+  }
+};
+
+}  // namespace treadle::cuda

@@ -1,0 +1,83 @@
+// A stream that collects launches until somebody needs their results. Work that it has seen before, with the same
+// addresses and sizes, is then one launch of a CUDA Graph. Nothing else in Treadle has to know of graphs.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "device/gpu.h"
+#include "device/graph_cache.h"
+
+namespace treadle::cuda {
+
+class CommandStream final : public Stream {
+ public:
+  // Bounds the size of a graph, and how long the GPU waits for its first work.
+  static constexpr size_t most_pending_commands = 2048;
+  // Larger copies go to a copy engine, outside any graph.
+  static constexpr size_t most_staged_bytes = size_t{1} << 20;
+
+  struct Mark final : Event {
+    explicit Mark(std::unique_ptr<Event> made) : event(std::move(made)) {}
+
+    std::unique_ptr<Event> event;
+    CommandStream* recorder = nullptr;
+  };
+
+  explicit CommandStream(std::shared_ptr<Gpu> gpu);
+  CommandStream(const CommandStream&) = delete;
+  CommandStream& operator=(const CommandStream&) = delete;
+  ~CommandStream() override;
+
+  template <class Body>
+  void queue(const Node* node, const Body& body) {
+    pending_.append(node, body);
+    if (gpu_->settings().is_synchronous) {
+      finish();
+    } else if (pending_.size() >= most_pending_commands) {
+      submit();
+    }
+  }
+  FaultSink sink_for(const Node& node) const { return {&fault(), &node}; }
+
+  void copy(CopyKind kind, void* target, const void* source, size_t bytes) override;
+  void record(Event& event) override;
+  void wait(Event& event) override;
+  void synchronize() override;
+
+ private:
+  struct Download {
+    void* target;
+    const std::byte* staged;
+    size_t bytes;
+  };
+
+  Fault& fault() const { return *reinterpret_cast<Fault*>(staging_.get()); }
+  std::byte* stage(size_t bytes);
+  // Keeps the first failure for `synchronize`, and starts no work after it.
+  template <class Work>
+  void attempt(const Work& work);
+  void submit();
+  // Waits for all work, and hands over what was downloaded.
+  void finish();
+
+  std::shared_ptr<Gpu> gpu_;
+  std::unique_ptr<DriverStream> stream_;
+  GraphCache graphs_;
+  // Begins with the fault. The rest is dealt out from the front after each wait, so equal runs get equal addresses.
+  std::shared_ptr<std::byte> staging_;
+  size_t staged_bytes_;
+  CommandList pending_;
+  bool may_read_foreign_memory_ = false;
+  std::vector<Download> downloads_;
+  // Whoever waits for this stream takes their work to be done too.
+  std::vector<CommandStream*> awaited_;
+  // The nodes whose work has been started since the last wait.
+  const Node* first_in_flight_ = nullptr;
+  const Node* last_in_flight_ = nullptr;
+  std::exception_ptr failure_;
+};
+
+}  // namespace treadle::cuda

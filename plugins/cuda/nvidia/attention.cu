@@ -1,0 +1,193 @@
+// Attention in one pass over the keys, with a running maximum and sum, so that the scores never leave the chip.
+//
+// A block takes 16 queries of one head, 4 to each warp, and brings keys and values into shared memory 64 at a time. For
+// the scores a lane takes 2 keys; for the weighted sums it takes every 32nd column. All arithmetic is float32.
+#include <algorithm>
+
+#include "nvidia/launch.h"
+#include "nvidia/warp.cuh"
+
+namespace treadle::cuda {
+namespace {
+
+constexpr int warps = 4;
+constexpr int queries_per_warp = 4;
+constexpr int queries_per_block = warps * queries_per_warp;
+constexpr int keys_per_lane = 2;
+constexpr int keys_per_tile = keys_per_lane * warp_size;
+constexpr int columns_per_lane = Attend::most_head_size / warp_size;
+
+// A number for each query of a warp, which one instruction hands to all lanes.
+struct alignas(16) PerQuery {
+  float of[queries_per_warp];
+};
+
+// Lanes read different keys at the same column, so an odd stride keeps them in different banks.
+__host__ __device__ constexpr int key_stride(int key_size) { return key_size | 1; }
+
+constexpr size_t shared_bytes(int key_size, int value_size) {
+  return warps * (key_size + keys_per_tile) * sizeof(PerQuery) +
+         keys_per_tile * (key_stride(key_size) + value_size) * sizeof(float);
+}
+
+// Rows from `count` on become zeros. Each warp asks for all its rows before it waits for any.
+template <class T>
+__device__ void load_tile(const Attend::Operand& operand, int64_t first, int count, int size, float* tile, int stride) {
+  constexpr int rows_per_warp = keys_per_tile / warps;
+  const int warp = threadIdx.x / warp_size;
+  for (int column = threadIdx.x % warp_size; column < size; column += warp_size) {
+    float values[rows_per_warp];
+#pragma unroll
+    for (int turn = 0; turn < rows_per_warp; ++turn) {
+      const int row = turn * warps + warp;
+      values[turn] = row < count ? load<T>(operand.data, first + row * operand.row_stride + column) : 0;
+    }
+#pragma unroll
+    for (int turn = 0; turn < rows_per_warp; ++turn) tile[(turn * warps + warp) * stride + column] = values[turn];
+  }
+}
+
+template <class T>
+__device__ void attend_block(const Attend& attend, int64_t item, int64_t head, int64_t first_query) {
+  extern __shared__ PerQuery memory[];
+  const int warp = threadIdx.x / warp_size;
+  const int lane = threadIdx.x % warp_size;
+  const int stride = key_stride(attend.key_size);
+  PerQuery* queries = memory + warp * (attend.key_size + keys_per_tile);
+  PerQuery* weights = queries + attend.key_size;
+  float* keys = reinterpret_cast<float*>(memory + warps * (attend.key_size + keys_per_tile));
+  float* values = keys + keys_per_tile * stride;
+
+  // Queries past the end repeat the last, and are not stored.
+  const int64_t own_first = first_query + warp * queries_per_warp;
+  const auto row_of = [&](int query) { return smaller(own_first + query, attend.queries - 1); };
+  const int64_t query_first = attend.query.first_of(item, head);
+  for (int column = lane; column < attend.key_size; column += warp_size) {
+    PerQuery loaded;
+#pragma unroll
+    for (int query = 0; query < queries_per_warp; ++query) {
+      loaded.of[query] = load<T>(attend.query.data, query_first + row_of(query) * attend.query.row_stride + column);
+    }
+    queries[column] = loaded;
+  }
+
+  float largest[queries_per_warp] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+  // Each lane has its own part of the sum of the weights.
+  float totals[queries_per_warp] = {};
+  float sums[queries_per_warp][columns_per_lane] = {};
+  const int64_t key_first = attend.key.first_of(item, head);
+  const int64_t value_first = attend.value.first_of(item, head);
+  const int64_t mask_first = attend.mask.first_of(item, head);
+  const int64_t end = attend.visible_keys(item, smaller(first_query + queries_per_block, attend.queries) - 1).end;
+
+  for (int64_t tile = attend.visible_keys(item, first_query).begin; tile < end; tile += keys_per_tile) {
+    const int count = smaller(end - tile, int64_t{keys_per_tile});
+    __syncthreads();
+    load_tile<T>(attend.key, key_first + tile * attend.key.row_stride, count, attend.key_size, keys, stride);
+    load_tile<T>(attend.value, value_first + tile * attend.value.row_stride, count, attend.value_size, values,
+                 attend.value_size);
+    __syncthreads();
+    if (own_first >= attend.queries) continue;
+
+    PerQuery scores[keys_per_lane] = {};
+#pragma unroll 8
+    for (int column = 0; column < attend.key_size; ++column) {
+      const PerQuery own = queries[column];
+#pragma unroll
+      for (int part = 0; part < keys_per_lane; ++part) {
+        const float key = keys[(part * warp_size + lane) * stride + column];
+#pragma unroll
+        for (int query = 0; query < queries_per_warp; ++query) scores[part].of[query] += own.of[query] * key;
+      }
+    }
+
+#pragma unroll
+    for (int query = 0; query < queries_per_warp; ++query) {
+      const Attend::KeyRange visible = attend.visible_keys(item, row_of(query));
+      const int64_t mask_row = mask_first + row_of(query) * attend.mask.row_stride;
+      float top = largest[query];
+#pragma unroll
+      for (int part = 0; part < keys_per_lane; ++part) {
+        const int64_t key = tile + part * warp_size + lane;
+        float& score = scores[part].of[query];
+        score = key >= visible.begin && key < visible.end ? attend.score<T>(score, mask_row, key) : -INFINITY;
+        top = fmaxf(top, score);
+      }
+      top = reduce_warp(top, [](float a, float b) { return fmaxf(a, b); });
+      const float shift = Attend::shift_for(top);
+      const float decay = expf(largest[query] - shift);
+      largest[query] = top;
+      totals[query] *= decay;
+#pragma unroll
+      for (float& sum : sums[query]) sum *= decay;
+#pragma unroll
+      for (PerQuery& part : scores) totals[query] += part.of[query] = expf(part.of[query] - shift);
+    }
+#pragma unroll
+    for (int part = 0; part < keys_per_lane; ++part) weights[part * warp_size + lane] = scores[part];
+    __syncwarp();
+
+#pragma unroll
+    for (int part = 0; part < columns_per_lane; ++part) {
+      const int column = part * warp_size + lane;
+      if (column >= attend.value_size) break;
+#pragma unroll 8
+      for (int key = 0; key < count; ++key) {
+        const PerQuery weight = weights[key];
+        const float value = values[key * attend.value_size + column];
+#pragma unroll
+        for (int query = 0; query < queries_per_warp; ++query) sums[query][part] += weight.of[query] * value;
+      }
+    }
+  }
+
+  const int64_t output_first = attend.output.first_of(item, head);
+#pragma unroll
+  for (int query = 0; query < queries_per_warp; ++query) {
+    const float total = reduce_warp(totals[query], Sum{});
+#pragma unroll
+    for (int part = 0; part < columns_per_lane; ++part) {
+      const int column = part * warp_size + lane;
+      if (column >= attend.value_size || own_first + query >= attend.queries) break;
+      store<T>(const_cast<void*>(attend.output.data),
+               output_first + (own_first + query) * attend.output.row_stride + column,
+               attend.finish(sums[query][part], total));
+    }
+  }
+}
+
+__host__ __device__ int64_t blocks_per_head(const Attend& attend) {
+  return (attend.queries + queries_per_block - 1) / queries_per_block;
+}
+
+template <class T>
+__global__ void __launch_bounds__(warps* warp_size) attend_all(const __grid_constant__ Attend attend) {
+  int64_t item = blockIdx.x;
+  const int64_t block = take_digit(item, blocks_per_head(attend));
+  const int64_t head = take_digit(item, attend.heads);
+  attend_block<T>(attend, item, head, block * queries_per_block);
+}
+
+}  // namespace
+
+cudaError_t prepare_attention() {
+  // A block gets more than 48 KB only on request.
+  constexpr int most_bytes = shared_bytes(Attend::most_head_size, Attend::most_head_size);
+  for (const auto kernel : {attend_all<float>, attend_all<Float16>, attend_all<BFloat16>}) {
+    const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_bytes);
+    if (status != cudaSuccess) return status;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t launch_attention(const Attend& attend, cudaStream_t stream) {
+  const int64_t blocks = attend.items * attend.heads * blocks_per_head(attend);
+  if (blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
+  const auto kernel = attend.type == DType::float32   ? attend_all<float>
+                      : attend.type == DType::float16 ? attend_all<Float16>
+                                                      : attend_all<BFloat16>;
+  kernel<<<blocks, warps * warp_size, shared_bytes(attend.key_size, attend.value_size), stream>>>(attend);
+  return cudaGetLastError();
+}
+
+}  // namespace treadle::cuda

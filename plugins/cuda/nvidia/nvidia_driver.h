@@ -1,0 +1,13 @@
+// The driver for NVIDIA's GPUs, on the CUDA runtime.
+#pragma once
+
+#include <memory>
+
+#include "device/driver.h"
+
+namespace treadle::cuda {
+
+// Throws an `Error` that says why if this GPU cannot be used.
+std::unique_ptr<Driver> open_nvidia_driver(int index);
+
+}  // namespace treadle::cuda

@@ -1,0 +1,15 @@
+find_package(GTest QUIET)
+
+add_library(treadle_cuda_stand_in OBJECT)
+treadle_add_sources(treadle_cuda_stand_in host)
+target_link_libraries(treadle_cuda_stand_in PUBLIC treadle_cuda_engine)
+
+add_library(treadle_cuda_on_host MODULE)
+target_link_libraries(treadle_cuda_on_host PRIVATE treadle_cuda_stand_in treadle_cuda_engine)
+
+add_executable(treadle_cuda_tests)
+treadle_add_sources(treadle_cuda_tests units)
+target_compile_options(treadle_cuda_tests PRIVATE -O0)
+target_link_libraries(treadle_cuda_tests
+  PRIVATE treadle_cuda_stand_in treadle_cuda_engine treadle_testing GTest::gtest_main)
+add_test(NAME treadle_cuda_tests COMMAND treadle_cuda_tests --gtest_brief=1)

@@ -1,0 +1,60 @@
+// The test kit's conformance suite: on the stand-in, and on a GPU where there is one.
+#include "treadle/testing/conformance.h"
+
+#include <gtest/gtest.h>
+
+#include "engine/engine.h"
+#include "tests/host/host_driver.h"
+#include "treadle/error.h"
+
+namespace treadle::cuda {
+namespace {
+
+struct Setting {
+  const char* name;
+  testing::ConformanceOptions suite;
+  std::map<std::string, std::string> options = {};
+};
+
+std::ostream& operator<<(std::ostream& stream, const Setting& setting) { return stream << setting.name; }
+
+class Conformance : public ::testing::TestWithParam<Setting> {
+ protected:
+  static void check(Registry registry) {
+    registry.set_engine_options("cuda", GetParam().options);
+    const testing::ConformanceReport report = testing::check_conformance(registry, "cuda", GetParam().suite);
+    for (const std::string& failure : report.failures) ADD_FAILURE() << failure;
+    for (const std::string& name : report.refused) EXPECT_TRUE(name == "LSTM" || name == "NonZero") << name;
+    RecordProperty("passed", static_cast<int>(report.passed.size()));
+  }
+};
+
+TEST_P(Conformance, OnTheStandIn) {
+  DriverCounts counts;
+  Registry registry;
+  add_engine(registry, [&](int /*index*/) { return open_host_driver(counts); });
+  check(registry);
+}
+
+TEST_P(Conformance, OnTheGpu) {
+  const Registry registry;
+  try {
+    registry.start_engine("cuda");
+  } catch (const ModelError& error) {
+    GTEST_SKIP() << error.what();
+  }
+  check(registry);
+}
+
+// The reference rounds after each operator and the engine after each chain, so narrow types differ by a few of their
+// last bits: 2^-10 for float16 and TF32, and 2^-7 for bfloat16.
+INSTANTIATE_TEST_SUITE_P(Cuda, Conformance,
+                         ::testing::Values(Setting{"float32", {}},
+                                           Setting{"float16", {.dtype = DType::float16, .tolerance = 4e-3}},
+                                           Setting{"bfloat16", {.dtype = DType::bfloat16, .tolerance = 3e-2}},
+                                           Setting{"tf32", {.tolerance = 4e-3}, {{"tf32", "1"}}},
+                                           Setting{"streams", {.seed = 1}, {{"streams", "3"}}}),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace treadle::cuda

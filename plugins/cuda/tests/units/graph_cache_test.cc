@@ -1,0 +1,66 @@
+#include "device/graph_cache.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/host/host_driver.h"
+
+namespace treadle::cuda {
+namespace {
+
+class GraphCacheTest : public ::testing::Test {
+ protected:
+  // Says whether the list, which differs from others by `variant`, has a graph.
+  bool offer(GraphCache& cache, int64_t variant, size_t length = GraphCache::fewest_commands) {
+    Sequence body{};
+    body.start = variant;
+    CommandList commands;
+    while (commands.size() < length) commands.append(nullptr, body);
+    return cache.find(commands, *stream_) != nullptr;
+  }
+
+  int offers_until_captured(GraphCache& cache, int64_t variant) {
+    int offers = 1;
+    while (!offer(cache, variant) && offers < 100) ++offers;
+    return offers;
+  }
+
+  DriverCounts counts_;
+  std::unique_ptr<DriverStream> stream_ = open_host_driver(counts_)->create_stream();
+};
+
+TEST_F(GraphCacheTest, CapturesAListOnceWhenItComesAgain) {
+  GraphCache cache(4);
+  EXPECT_EQ(offers_until_captured(cache, 0), 2);
+  EXPECT_FALSE(offer(cache, 1));
+  EXPECT_TRUE(offer(cache, 0));
+  EXPECT_EQ(counts_.captures, 1);
+}
+
+TEST_F(GraphCacheTest, NeverCapturesListsThatDoNotRepeat) {
+  GraphCache cache(4);
+  for (size_t variant = 0; variant < 2 * GraphCache::most_counted_lists; ++variant) offer(cache, variant);
+  EXPECT_EQ(counts_.captures, 0);
+}
+
+TEST_F(GraphCacheTest, LeavesShortListsAloneAndDoesNothingWithoutRoom) {
+  GraphCache cache(4);
+  GraphCache off(0);
+  for (int turn = 0; turn < 20; ++turn) {
+    EXPECT_FALSE(offer(cache, 0, GraphCache::fewest_commands - 1));
+    EXPECT_FALSE(offer(off, 0));
+  }
+}
+
+TEST_F(GraphCacheTest, WhenFullItWaitsLongerAndDropsTheLeastRecentlyUsed) {
+  GraphCache cache(2);
+  offers_until_captured(cache, 0);
+  offers_until_captured(cache, 1);
+  offer(cache, 0);
+  EXPECT_EQ(offers_until_captured(cache, 2), GraphCache::sightings_when_full);
+  EXPECT_EQ(counts_.graphs, 2);
+  EXPECT_TRUE(offer(cache, 0));
+  EXPECT_FALSE(offer(cache, 1));
+}
+
+}  // namespace
+}  // namespace treadle::cuda
