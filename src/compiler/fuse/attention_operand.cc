@@ -97,6 +97,61 @@ void skip_split(AttentionOperand& operand) {
 
 bool is_positive_constant(Dim dim) { return dim.is_constant() && dim.value() > 0; }
 
+// One index of one axis of a value of rank 5.
+struct Selection {
+  Value* source;
+  int64_t axis;
+  int64_t index;
+};
+
+std::optional<Selection> read_selection(const Value& value) {
+  const Value* kept = viewed_value(&value, 5);
+  const Node* node = (kept != nullptr ? kept : &value)->producer();
+  if (node == nullptr || node->input(0) == nullptr || node->input(0)->type.rank() != 5) return std::nullopt;
+  std::optional<double> axis;
+  std::optional<double> index;
+  if (node->op() == "Gather" && kept == nullptr && node->input(1)->type.rank() == 0) {
+    axis = node->attributes.integer("axis");
+    index = scalar_of(node->input(1));
+  } else if (node->op() == "Slice" && kept != nullptr &&
+             (node->input(4) == nullptr || scalar_of(node->input(4)) == 1.0)) {
+    axis = scalar_of(node->input(3));
+    index = scalar_of(node->input(1));
+  } else if (node->op() == "Split" && kept != nullptr && std::ranges::all_of(node->outputs(), [&](const Value* part) {
+               return part->type.same_shape(kept->type);
+             })) {
+    axis = node->attributes.integer("axis");
+    index = std::ranges::find(node->outputs(), kept) - node->outputs().begin();
+  }
+  if (!axis || !index || *index < 0 || *index > INT32_MAX) return std::nullopt;
+  const Selection selection{node->input(0), (static_cast<int64_t>(*axis) + 5) % 5, static_cast<int64_t>(*index)};
+  Dims rest;
+  for (int64_t other = 0; other < 5; ++other) {
+    if (other != selection.axis) rest.push_back(selection.source->type.dim(other));
+  }
+  const bool is_one_index = kept == nullptr || kept->type.dim(selection.axis) == 1;
+  return is_one_index && rest == value.type.shape ? std::optional(selection) : std::nullopt;
+}
+
+// One of q, k and v, from a projection for all three that is viewed as [batch, length, 3, heads, size].
+std::optional<AttentionOperand> trace_joint_projection(const Trace& trace) {
+  const std::optional<Selection> selection = trace.order.size() == 4 ? read_selection(*trace.value) : std::nullopt;
+  if (!selection) return std::nullopt;
+  Trace whole{selection->source, {selection->axis}};
+  for (const int64_t axis : trace.order) whole.order.push_back(axis < selection->axis ? axis : axis + 1);
+  skip_transpose(whole);
+  Value* projection = viewed_value(whole.value, 3);
+  const Dims& shape = whole.value->type.shape;
+  if (projection == nullptr || whole.order != Integers{2, 0, 3, 1, 4} || shape.size() != 5 ||
+      !std::all_of(shape.begin() + 2, shape.end(), is_positive_constant) || selection->index >= shape[2].value() ||
+      projection->type.shape != Dims{shape[0], shape[1], shape[2] * shape[3] * shape[4]}) {
+    return std::nullopt;
+  }
+  const int64_t width = shape[3].value() * shape[4].value();
+  return AttentionOperand{
+      projection, {shape[3].value(), selection->index * width, (selection->index + 1) * width}, trace.factor};
+}
+
 // [batch, length, heads, size] as [batch, length, heads * size].
 Value* flatten_heads(Builder& graph, Value* value) {
   const Dims& shape = value->type.shape;
@@ -127,6 +182,7 @@ AttentionOperand trace_attention_operand(Builder& graph, Value* operand, Attenti
   };
   for (Trace next = trace; step(next) && next.value->type.has_rank;) trace = next;
 
+  if (const std::optional<AttentionOperand> part = trace_joint_projection(trace)) return *part;
   AttentionOperand result{.value = trace.value, .layout = {}, .factor = trace.factor};
   const Dims& shape = trace.value->type.shape;
   if (trace.order == Integers{0, 2, 1, 3} && is_positive_constant(shape[2]) && is_positive_constant(shape[3])) {

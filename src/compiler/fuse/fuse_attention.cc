@@ -16,16 +16,23 @@ Pattern scaled_product(const Pattern& transposed_keys) {
   return either({times(product, number("factor")), op("Div", {product, number("divisor")}), product});
 }
 
+bool is_float32_value(const Value& value) { return value.type.dtype == DType::float32; }
+
 Pattern blended_values(const Pattern& scores) {
   const Pattern weights = op("Softmax", {scores}).as("weights");
   const Pattern guarded = op("Where", {op("IsNaN", {weights}), number("guard"), "weights"});
-  return op("MatMul", {either({weights, guarded}), "v"});
+  // Models in float16 take the softmax in float32.
+  const Pattern wide = op("Softmax", {op("Cast", {scores}).where(is_float32_value)}).as("weights");
+  return op("MatMul", {either({weights, guarded, op("Cast", {wide})}), "v"});
 }
 
 Pattern attention_formula() {
   const Pattern scaled = scaled_product("k");
+  // No finite score shows through so low a fill, so it may as well be added.
+  const Pattern floor = number("floor").where([](const Value& value) { return scalar_of(&value) < -1e30; });
+  const Pattern twice_masked = sum(either({sum(scaled, "bias"), op("Where", {"bias", scaled, floor})}), "mask");
   return blended_values(either({sum(scaled, "mask"), op("Where", {"mask", scaled, number("fill")}),
-                                op("Where", {"hidden", number("fill"), scaled}), scaled}));
+                                op("Where", {"hidden", number("fill"), scaled}), twice_masked, scaled}));
 }
 
 // With batch and heads joined into one axis for the products, and apart for the mask.
@@ -52,13 +59,16 @@ bool shapes_fit_attention(const Match& match) {
   };
   // Against two or more heads, any other number is an error in the formula too.
   const bool has_many_heads = surely_at_most(2, q.dim(1));
-  return fits_heads(k) && fits_heads(v) &&
-         (mask_of(match) == nullptr || has_many_heads || fits_heads(mask_of(match)->type));
+  const auto fits_scores = [&](const Value* mask) {
+    return mask == nullptr || has_many_heads || fits_heads(mask->type);
+  };
+  return fits_heads(k) && fits_heads(v) && fits_scores(mask_of(match)) && fits_scores(match["bias"]);
 }
 
 bool has_usual_softmax(const Match& match) {
   const int64_t axis = match.node("weights").attributes.integer("axis");
-  return is_float32(match) && (axis == -1 || axis == match["q"]->type.rank() - 1) && number_in(match, "guard") == 0;
+  return is_float32_or_float16(match) && (axis == -1 || axis == match["q"]->type.rank() - 1) &&
+         number_in(match, "guard") == 0 && match["q"]->type.dtype == match["v"]->type.dtype;
 }
 
 Value* build_attention(const Match& match, Builder& graph, const Values& operands, AttentionRole key_role) {
@@ -74,6 +84,12 @@ Value* build_attention(const Match& match, Builder& graph, const Values& operand
   if (match["guard"] != nullptr) attributes.set({"zero_rows", "nan"});
   if (match["fill"] != nullptr) attributes.set({"mask_fill", number_in(match, "fill")});
   Value* mask = match["hidden"] != nullptr ? graph.add("Not", {match["hidden"]}) : match["mask"];
+  if (Value* bias = match["bias"]) {
+    if (match["floor"] != nullptr) {
+      bias = graph.add("Where", {bias, graph.scalar_like(0, mask), graph.scalar_like(number_in(match, "floor"), mask)});
+    }
+    mask = graph.add("Add", {bias, mask});
+  }
   if (is_single_head && mask != nullptr && mask->type.rank() == 3)
     mask = graph.add("Unsqueeze", {mask, graph.integers({1})});
   return graph.add("DotProductAttention", {q.value, k.value, v.value, mask}, attributes);

@@ -48,8 +48,8 @@ int64_t rotary_head_axis(const Match& match) {
 bool is_rotation(const Match& match) {
   const Type& x = match["x"]->type;
   const int64_t axis = match.node("turned").attributes.integer("axis");
-  if (!is_float32(match) || x.rank() != 4 || !x.dim(3).is_constant() || x.dim(3) == 0 || (axis != 3 && axis != -1) ||
-      !match.root().output()->type.same_shape(x)) {
+  if (!is_float32_or_float16(match) || x.rank() != 4 || !x.dim(3).is_constant() || x.dim(3) == 0 ||
+      (axis != 3 && axis != -1) || !match.root().output()->type.same_shape(x)) {
     return false;
   }
   const int64_t heads = rotary_head_axis(match);

@@ -10,8 +10,8 @@ namespace treadle {
 // In the order in which they run, on a graph that is already folded. Each sees one graph, without its subgraphs.
 std::vector<Registry::Pass> fusion_passes();
 
-// Each says whether it changed the graph. They leave all but float32 alone: in narrower types, where each step rounds
-// is part of what the model means.
+// Each says whether it changed the graph. All take float32. Attention and rotary embeddings take float16 too, so that a
+// narrow cache can be read in place; they then round less often than the formula.
 bool fuse_normalization(Graph& graph);
 bool fuse_group_normalization(Graph& graph);
 bool fuse_activation(Graph& graph);

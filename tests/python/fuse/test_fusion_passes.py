@@ -10,7 +10,7 @@ from support import assert_close, nodes_of, parse_model
 SIZES = {"B": 2, "L": 19, "K": 5}
 
 
-def compile_and_check(inputs, body, *, outputs="y", weights=None):
+def compile_and_check(inputs, body, *, outputs="y", weights=None, tolerance=2e-5):
     """The reports of a graph's nodes once it is compiled. `weights` gives the shapes of positive random constants."""
     random = np.random.default_rng(0)
     source = parse_model(f"g ({inputs}) => ({outputs}) {{ {body} }}")
@@ -24,7 +24,7 @@ def compile_and_check(inputs, body, *, outputs="y", weights=None):
         numbers = random.standard_normal(shape)
         feeds[value.name] = numbers > 0.5 if dtype == np.bool_ else numbers.astype(dtype)
     model = treadle.compile(source)
-    assert_close(model.run(feeds), plain.run(feeds), 2e-5)
+    assert_close(model.run(feeds), plain.run(feeds), tolerance)
     return nodes_of(model)
 
 
@@ -142,7 +142,8 @@ def test_a_formula_that_is_no_known_activation_stays(body, outputs):
 
 
 HEADS = "float[B, 4, L, 8] q, float[B, 4, K, 8] k, float[B, 4, K, 8] v, float[B, 1, 1, K] mask, bool[L, K] keep"
-ATTENTION_CONSTANTS = numbers(zero=0, one=1, factor=0.4, low=-1e9) + "ninf = Constant <value = float {-inf}> () "
+ATTENTION_CONSTANTS = numbers(zero=0, one=1, factor=0.4, low=-1e9, lowest=-3e38)
+ATTENTION_CONSTANTS += "ninf = Constant <value = float {-inf}> () "
 SCORES = "kt = Transpose <perm = [0, 1, 3, 2]> (k) s = MatMul(q, kt) "
 BLEND = "p = Softmax(m) y = MatMul(p, v)"
 GUARDED_BLEND = "p = Softmax(m) bad = IsNaN(p) safe = Where(bad, zero, p) y = MatMul(safe, v)"
@@ -171,6 +172,8 @@ def test_attention_becomes_one_kernel(body):
     ("inputs", "body"),
     [
         (HEADS, SCORES + "m = Where(keep, ninf, s) " + GUARDED_BLEND),
+        (HEADS + ", float[4, L, K] bias", SCORES + "t = Add(bias, s) m = Add(t, mask) " + BLEND),
+        (HEADS, SCORES + "t = Where(keep, s, lowest) m = Add(t, mask) " + BLEND),
         (HEADS.replace("[B, 4, L", "[1, 4, 1").replace("[B, 1, 1,", "[B, 4, L,"), MASKED),
         (HEADS.replace("[B, 4, K", "[1, 1, K").replace("1, K] mask", "L, 1] mask"), MASKED),
         (HEADS.replace(" 4,", "").replace("1, 1,", "L,"), MASKED.replace("0, 1, 3, 2", "0, 2, 1")),
@@ -185,6 +188,12 @@ def test_attention_keeps_the_broadcasts_of_the_formula(inputs, body):
     ("inputs", "body", "outputs"),
     [
         (HEADS, MASKED, "y, p"),
+        (HEADS, SCORES + "t = Where(keep, s, factor) m = Add(t, mask) " + BLEND, "y"),
+        (
+            HEADS.replace(" 4,", " 1,") + ", float[3, L, K] bias",
+            SCORES + "t = Add(s, bias) m = Add(t, mask) " + BLEND,
+            "y",
+        ),
         (HEADS, MASKED.replace("Softmax", "Softmax <axis = 2>"), "y"),
         (HEADS, MASKED.replace("factor", "zero"), "y"),
         (HEADS, SCORES + "m = Where(keep, s, ninf) " + GUARDED_BLEND.replace("zero", "one"), "y"),
@@ -199,7 +208,8 @@ def test_a_formula_that_is_no_attention_stays(inputs, body, outputs):
 
 PACKED_ATTENTION = (
     integers(split=[0, 0, 4, 8], merged=[0, 0, 32])
-    + "q4 = Reshape(q3, split) k4 = Reshape(k3, split) v4 = Reshape(v3, split) q = Transpose <perm = [0, 2, 1, 3]> (q4) "
+    + "q4 = Reshape(q3, split) k4 = Reshape(k3, split) v4 = Reshape(v3, split) "
+    "q = Transpose <perm = [0, 2, 1, 3]> (q4) "
     "kt = Transpose <perm = [0, 2, 3, 1]> (k4) v = Transpose <perm = [0, 2, 1, 3]> (v4) m = MatMul(q, kt) "
     "p = Softmax(m) o = MatMul(p, v) t = Transpose <perm = [0, 2, 1, 3]> (o) y = Reshape(t, merged)"
 )
@@ -208,6 +218,72 @@ PACKED_ATTENTION = (
 def test_attention_reads_and_writes_packed_heads_where_they_lie():
     body = "q3, k3, v3 = Split <axis = 2, num_outputs = 3> (x) " + PACKED_ATTENTION
     assert kernels_of("float[B, L, 96] x", body) == ["DotProductAttention"]
+
+
+PARTS_FIRST = "x5 = Reshape(x, parts) t5 = Transpose <perm = [2, 0, 3, 1, 4]> (x5) "
+SQUEEZED = "q = Squeeze(q5, n0) k = Squeeze(k5, n0) v = Squeeze(v5, n0) "
+SPLIT_PARTS = "q5, k5, v5 = Split <num_outputs = 3> (t5) " + SQUEEZED
+
+
+@pytest.mark.parametrize(
+    ("parts", "body", "is_in_place"),
+    [
+        ([3, 4, 8], PARTS_FIRST + SPLIT_PARTS, True),
+        ([3, 4, 8], PARTS_FIRST + "q = Gather(t5, i2) k = Gather(t5, i0) v = Gather(t5, i1) ", True),
+        (
+            [3, 4, 8],
+            PARTS_FIRST
+            + "q5 = Slice(t5, n0, n1, n0) k5 = Slice(t5, n1, n2, n0) v5 = Slice(t5, n2, n3, n0) "
+            + SQUEEZED,
+            True,
+        ),
+        (
+            [3, 4, 8],
+            (PARTS_FIRST + SPLIT_PARTS)
+            .replace("2, 0, 3, 1", "0, 3, 2, 1")
+            .replace("n0", "n2")
+            .replace("<num", "<axis = 2, num"),
+            True,
+        ),
+        ([4, 3, 8], PARTS_FIRST.replace("2, 0, 3, 1", "3, 0, 2, 1") + SPLIT_PARTS, False),
+        ([3, 8, 4], PARTS_FIRST.replace("3, 1, 4", "4, 1, 3") + SPLIT_PARTS, False),
+    ],
+)
+def test_one_projection_for_queries_keys_and_values_is_read_where_it_lies(parts, body, is_in_place):
+    constants = integers(parts=[0, 0, *parts], n0=[0], n1=[1], n2=[2], n3=[3])
+    constants += "".join(f"i{index} = Constant <value_int = {index}> () " for index in range(3))
+    kernels = kernels_of("float[B, L, 96] x", constants + body + SCORES + "m = Identity(s) " + BLEND)
+    assert "DotProductAttention" in kernels
+    assert (len(kernels) == 1) == is_in_place
+
+
+@pytest.mark.parametrize("softmax", ["p = Softmax(m)", "w = Cast <to = 1> (m) e = Softmax(w) p = Cast <to = 10> (e)"])
+def test_attention_in_float16_is_found(softmax):
+    body = SCORES + "m = Add(s, mask) " + BLEND.replace("p = Softmax(m)", softmax)
+    assert "DotProductAttention" in kernels_of(HEADS.replace("float", "float16"), body, tolerance=5e-3)
+
+
+ROTATION = (
+    integers(begin=[0], half=[4], end=[8], last=[-1])
+    + "a = Slice(x, begin, half, last) b = Slice(x, half, end, last) n = Neg(b) t = Concat <axis = -1> (n, a) "
+    "u = Mul(x, cos) w = Mul(t, sin) y = Add(u, w)"
+)
+ROTATED = "float[B, 3, L, 8] x, float[B, 1, L, 8] cos, float[B, 1, L, 8] sin"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "is_found"),
+    [
+        (ROTATED, ROTATION, True),
+        (ROTATED.replace("3, L", "L, 3").replace("B, 1, L", "L, 1"), ROTATION, True),
+        (ROTATED.replace("B, 1, L", "B, 3, L"), ROTATION, False),
+        (ROTATED.replace("8] cos", "1] cos"), ROTATION, False),
+        (ROTATED, ROTATION.replace("Neg(b)", "Neg(a)"), False),
+        (ROTATED, ROTATION.replace("(n, a)", "(a, n)"), False),
+    ],
+)
+def test_only_a_rotation_of_halves_becomes_a_rotary_embedding(inputs, body, is_found):
+    assert (kernels_of(inputs, body) == ["RotaryEmbedding"]) == is_found
 
 
 JOINED_ATTENTION = (

@@ -45,6 +45,16 @@ def test_any_lengths_and_head_sizes(cpu_registry, packed):
     check_attention(cpu_registry, runs, **({"q_num_heads": 4, "kv_num_heads": 2} if packed else {}))
 
 
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(("heads", "key_heads"), [(5, 5), (14, 7), (9, 1)])
+def test_few_queries_take_many_keys_in_pieces(cpu_registry, packed, heads, key_heads):
+    runs = [
+        operands(*lengths, size=72, value_size=24, heads=heads, key_heads=key_heads, packed=packed)
+        for lengths in [(1, 129), (3, 131), (8, 200), (1, 513)]
+    ]
+    check_attention(cpu_registry, runs, **({"q_num_heads": heads, "kv_num_heads": key_heads} if packed else {}))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.bool_])
 @pytest.mark.parametrize("rank", [2, 4])
 def test_masks_broadcast_and_may_hide_whole_rows(cpu_registry, dtype, rank):

@@ -26,16 +26,27 @@ def check_tuned(registry, source, runs, tolerance=2e-5):
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_softmax_along_any_axis(cpu_registry, op, axis):
-    shapes = [(0, 3, 2), (2, 0, 3), (1, 1, 1), (2, 3, 5), (3, 17, 37), (2, 31, 563), (1, 2, 4099), (5, 67, 1)]
+    shapes = [
+        (0, 3, 2),
+        (2, 0, 3),
+        (1, 1, 1),
+        (2, 3, 5),
+        (3, 17, 37),
+        (2, 31, 563),
+        (1, 2, 4099),
+        (5, 67, 1),
+        (7, 701, 3),
+    ]
     source = single_node_model(op, {"x": normal(1, 1, 1)}, dynamic=True, axis=axis)
     check_tuned(cpu_registry, source, [{"x": 30 * normal(*shape)} for shape in shapes])
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_softmax_keeps_the_meaning_of_infinities_and_nan(cpu_registry, op, axis):
-    x = normal(5, 19)
-    x[0], x[1, 3], x[2, 18], x[3, :7] = -np.inf, np.nan, np.inf, -np.inf
+@pytest.mark.parametrize("length", [9, 19])
+def test_softmax_keeps_the_meaning_of_infinities_and_nan(cpu_registry, op, axis, length):
+    x = normal(11, length)
+    x[0], x[1, 3], x[2, -1], x[3, :7] = -np.inf, np.nan, np.inf, -np.inf
     x = np.ascontiguousarray(x if axis == 1 else x.T)
     check_tuned(cpu_registry, single_node_model(op, {"x": x}, axis=axis), [{"x": x}])
 

@@ -78,11 +78,16 @@ struct StridedRows {
   int64_t stride;
   int64_t count;
   int64_t size;
+
+  int64_t element_bytes() const { return is_float16 ? sizeof(uint16_t) : sizeof(float); }
 };
 
 struct AttentionFunctions {
   // The workspace is aligned for vectors.
   void (*attend)(const AttentionBlock& block, float* workspace);
+  // Weighs the outputs that pieces of the keys gave one query, each followed by its summary, which it overwrites.
+  void (*merge)(const AttentionOptions& options, float* pieces, int64_t count, int64_t stride, int64_t size,
+                float* output);
   // Copies them row after row, as float32.
   void (*gather)(const StridedRows& rows, float* target);
 };

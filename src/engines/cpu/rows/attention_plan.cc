@@ -1,8 +1,6 @@
 #include "engines/cpu/rows/attention_plan.h"
 
 #include <algorithm>
-#include <tuple>
-#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -39,30 +37,41 @@ AttentionBlock AttentionArgs::block(int64_t item, int64_t head, int64_t query, i
   return block;
 }
 
+std::array<StridedRows, 2> AttentionArgs::rows(int64_t item, int64_t head, const KeySpan& span) const {
+  const auto locate = [&](const void* tensor, const HeadRows& layout) {
+    StridedRows part{nullptr, span.is_past && plan->has_float16_past, layout.row_stride, span.count, layout.size};
+    part.data =
+        static_cast<const std::byte*>(tensor) + layout.offset(item, head, span.first_row) * part.element_bytes();
+    return part;
+  };
+  if (span.is_past) return {locate(past_k, plan->past_k), locate(past_v, plan->past_v)};
+  return {locate(k, plan->k), locate(v, plan->v)};
+}
+
 void AttentionArgs::supply(AttentionBlock& block, int64_t item, int64_t head, std::span<const KeySpan> spans,
                            bool is_reread, const AttentionFunctions& functions, float* workspace) const {
   block.keys = 0;
   for (const KeySpan& span : spans) block.keys += span.count;
   float* room = workspace + attention_workspace(block.keys, block.size, block.value_size);
-  const auto locate = [&](const float* fresh, const HeadRows& fresh_rows, const std::byte* past,
-                          const HeadRows& past_rows) {
-    const std::pair<const float*, int64_t> gathered{room, fresh_rows.size};
-    for (const KeySpan& span : spans) {
-      if (span.count == 0) continue;
-      const HeadRows& layout = span.is_past ? past_rows : fresh_rows;
-      const bool is_float16 = span.is_past && plan->has_float16_past;
-      const std::byte* start = span.is_past ? past : reinterpret_cast<const std::byte*>(fresh);
-      start += layout.offset(item, head, span.first_row) * (is_float16 ? sizeof(uint16_t) : sizeof(float));
-      if (span.count == block.keys && !is_float16 && !(is_reread && layout.row_stride > layout.size)) {
-        return std::pair{reinterpret_cast<const float*>(start), layout.row_stride};
-      }
-      functions.gather({start, is_float16, layout.row_stride, span.count, layout.size}, room);
-      room += span.count * layout.size;
+  int64_t done = 0;
+  const auto take = [&](const StridedRows& part, const float*& data, int64_t& stride, int64_t room_offset) {
+    if (part.count == block.keys && !part.is_float16 && !(is_reread && part.stride > part.size)) {
+      data = static_cast<const float*>(part.data);
+      stride = part.stride;
+      return room_offset;
     }
-    return gathered;
+    functions.gather(part, room + room_offset + done * part.size);
+    data = room + room_offset;
+    stride = part.size;
+    return room_offset + block.keys * part.size;
   };
-  std::tie(block.k, block.k_stride) = locate(k, plan->k, past_k, plan->past_k);
-  std::tie(block.v, block.v_stride) = locate(v, plan->v, past_v, plan->past_v);
+  for (const KeySpan& span : spans) {
+    if (span.count == 0) continue;
+    const auto [keys, values] = rows(item, head, span);
+    const int64_t after_keys = take(keys, block.k, block.k_stride, 0);
+    take(values, block.v, block.v_stride, after_keys);
+    done += span.count;
+  }
 }
 
 }  // namespace treadle::cpu

@@ -71,6 +71,8 @@ struct AttentionArgs {
   std::array<KeySpan, 3> spans(int64_t item) const;
   // The block of one head that begins at a query and a key. Its keys, values and queries are not set.
   AttentionBlock block(int64_t item, int64_t head, int64_t query, int64_t key) const;
+  // The keys of one head in a span, and its values.
+  std::array<StridedRows, 2> rows(int64_t item, int64_t head, const KeySpan& span) const;
   // Gives a block the keys and values of some spans. They are copied behind the block's own part of the workspace if
   // they are not one span of float32, or if they lie apart and will be read again and again.
   void supply(AttentionBlock& block, int64_t item, int64_t head, std::span<const KeySpan> spans, bool is_reread,
@@ -84,6 +86,7 @@ Dim workspace_by_queries(Dim keys, Dim size, Dim value_size, Dim gathered_size);
 
 // Few queries, as in decoding: each task takes the queries of the heads that share keys through a piece of the keys.
 inline constexpr int64_t most_queries_by_keys = 8;
+// The most in one piece.
 inline constexpr int64_t attention_piece_keys = 128;
 void attend_by_keys(const AttentionArgs& args, const AttentionFunctions& functions, const Launch& launch);
 // Shared bytes, for `rows` queries of all heads and batch items.

@@ -1,4 +1,7 @@
 // Softmax and LogSoftmax along any axis.
+#include <algorithm>
+#include <array>
+
 #include "base/arithmetic.h"
 #include "engines/cpu/rows/kernels.h"
 #include "engines/cpu/rows/row_functions.h"
@@ -28,6 +31,9 @@ class SoftmaxKernel : public Kernel {
     const int64_t strips = divide_up(sizes.inner, strip_columns);
     const int64_t grain = divide_up(least_row_piece, sizes.length * std::min(sizes.inner, strip_columns));
     launch.threads().run_ranges(sizes.outer * strips, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
+      if (sizes.inner == 1 && sizes.length <= longest_short_row && sizes.outer >= fewest_short_rows) {
+        return run_short_rows(args, begin, end);
+      }
       for (int64_t piece = begin; piece < end; ++piece) {
         if (sizes.inner == 1) {
           const int64_t offset = piece * sizes.length;
@@ -44,6 +50,8 @@ class SoftmaxKernel : public Kernel {
 
  private:
   static constexpr int64_t strip_columns = 256;
+  static constexpr int64_t longest_short_row = 12;
+  static constexpr int64_t fewest_short_rows = 8;
 
   struct Sizes {
     int64_t outer;
@@ -56,6 +64,23 @@ class SoftmaxKernel : public Kernel {
     float* y;
     const Sizes* sizes;
   };
+
+  // Rows that fill no vector are laid side by side, as columns.
+  void run_short_rows(const Args& args, int64_t begin, int64_t end) const {
+    constexpr int64_t pitch = 64;
+    const int64_t length = args.sizes->length;
+    std::array<float, longest_short_row * pitch> columns;
+    for (int64_t first = begin; first < end; first += pitch) {
+      const int64_t count = std::min(pitch, end - first);
+      for (int64_t i = 0; i < length; ++i) {
+        for (int64_t row = 0; row < count; ++row) columns[i * pitch + row] = args.x[(first + row) * length + i];
+      }
+      functions_.softmax_of_columns(columns.data(), columns.data(), length, count, pitch, is_logarithmic_);
+      for (int64_t i = 0; i < length; ++i) {
+        for (int64_t row = 0; row < count; ++row) args.y[(first + row) * length + i] = columns[i * pitch + row];
+      }
+    }
+  }
 
   RowFunctions functions_;
   int64_t axis_;

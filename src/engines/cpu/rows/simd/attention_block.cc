@@ -27,7 +27,7 @@ namespace {
 constexpr int64_t most_vectors = 3;
 static_assert(attention_block_queries % (most_vectors * lanes) == 0);
 // With no more queries than this, so many lanes would idle that it is faster to lay the keys along them.
-constexpr int64_t few_queries = lanes / 4;
+constexpr int64_t few_queries = std::min<int64_t>(lanes / 2, few_at_once);
 
 // A matrix whose elements are broadcast: keys by rows, or values by columns.
 struct Broadcast {
@@ -279,7 +279,7 @@ void gather(const StridedRows& rows, float* target) {
   // Rows lie too far apart for the processor to see that the next ones are wanted.
   constexpr int64_t rows_ahead = 12;
   const auto [data, is_float16, stride, count, size] = rows;
-  const int64_t element_bytes = is_float16 ? sizeof(uint16_t) : sizeof(float);
+  const int64_t element_bytes = rows.element_bytes();
   const hn::Rebind<uint16_t, Floats> halves;
   for (int64_t row = 0; row < count; ++row, target += size) {
     const auto* later =
@@ -295,7 +295,7 @@ void gather(const StridedRows& rows, float* target) {
   }
 }
 
-AttentionFunctions list_functions() { return {attend, gather}; }
+AttentionFunctions list_functions() { return {attend, merge_pieces, gather}; }
 
 }  // namespace
 }  // namespace treadle::cpu::HWY_NAMESPACE

@@ -108,12 +108,7 @@ void attend_few(const AttentionBlock& block, int64_t first, int64_t count, float
   const int64_t pitch = round_up(keys.size(), lanes);
   for (int64_t key = keys.begin; key < keys.end; key += lanes) {
     const int64_t width = std::min(lanes, keys.end - key);
-    // A cache comes from memory, in rows too far apart for the processor to see that they are wanted.
-    if (block.summarizes) {
-      prefetch_rows(block.k + (key + width) * block.k_stride, block.k_stride, std::min(lanes, keys.end - key - width),
-                    block.size);
-      prefetch_rows(block.v + key * block.v_stride, block.v_stride, width, block.value_size);
-    }
+
     for (int64_t query = 0; query < count; ++query) {
       const float* q = block.q + (first + query) * block.q_stride;
       store(width == lanes ? scores_of_keys(block, q, key, AllLanes()) : scores_of_keys(block, q, key, width),
@@ -132,6 +127,29 @@ void attend_few(const AttentionBlock& block, int64_t first, int64_t count, float
   } else {
     blend_values<few_at_once, has_32_registers ? 4 : 2>(block, blend);
   }
+}
+
+void merge_pieces(const AttentionOptions& options, float* pieces, int64_t count, int64_t stride, int64_t size,
+                  float* output) {
+  float* const summaries = pieces + size;
+  float largest = lowest_peak;
+  for (int64_t piece = 0; piece < count; ++piece) largest = std::max(largest, summaries[piece * stride]);
+  float total = 0;
+  for (int64_t piece = 0; piece < count; ++piece) {
+    float* summary = summaries + piece * stride;
+    summary[0] = summary[1] * hn::GetLane(weight_of(splat(summary[0] - largest)));
+    total += summary[0];
+  }
+  const bool is_zeroed = zeroes_row(options, total);
+  const Vector factor = splat(is_zeroed ? 1 : 1 / total);
+  for_vectors(size, [&](int64_t column, auto width) HWY_ATTR {
+    Vector sum = splat(0);
+    for (int64_t piece = 0; piece < count; ++piece) {
+      sum = hn::MulAdd(splat(is_zeroed ? 0 : summaries[piece * stride]),
+                       load_some(pieces + piece * stride + column, width), sum);
+    }
+    store_some(hn::Mul(sum, factor), output + column, width);
+  });
 }
 
 }  // namespace

@@ -84,13 +84,6 @@ void summarize(const AttentionBlock& block, int64_t query, float largest, float 
   summary[1] = sum;
 }
 
-HWY_INLINE void prefetch_rows(const float* rows, int64_t stride, int64_t count, int64_t size) {
-  constexpr int64_t line = buffer_alignment / sizeof(float);
-  for (int64_t row = 0; row < count; ++row) {
-    for (int64_t column = 0; column < size; column += line) __builtin_prefetch(rows + row * stride + column, 0, 2);
-  }
-}
-
 bool are_finite(const float* rows, int64_t stride, int64_t size, KeyRange keys) {
   Vector zero_if_finite = splat(0);
   for (int64_t key = keys.begin; key < keys.end; ++key) {
