@@ -1,4 +1,5 @@
 #include "calls.h"
+#include "released_lock.h"
 
 #include <algorithm>
 #include <array>
@@ -56,7 +57,7 @@ nb::object present_output(const Tensor& tensor, const ValueInfo& info) {
 
 template <class... Arguments>
 auto run_released(const BoundModel& bound, Session* session, Arguments&... arguments) {
-  const nb::gil_scoped_release released;
+  const ReleasedLock released;
   return session != nullptr ? session->run(arguments...) : bound.model.run(arguments...);
 }
 
@@ -99,6 +100,8 @@ nb::object call_by_name(const BoundModel& bound, Session* session, nb::handle in
     options.outputs.emplace();
     for (const nb::handle name : wanted.outputs) options.outputs->push_back(read_name(name));
   }
+  if (!wanted.out.is_none() && !nb::hasattr(wanted.out, "keys"))
+    throw InputError("out must be a dict from names to arrays");
   const nb::dict targets = wanted.out.is_none() ? nb::dict() : nb::cast<nb::dict>(nb::builtins()["dict"](wanted.out));
   for (const auto [key, array] : targets) {
     held.push_back(nb::borrow(array));
@@ -171,6 +174,8 @@ nb::object call(const BoundModel& bound, Session* session, nb::handle inputs, co
 }
 
 void check_signals() {
+  // Python handles signals only on the main thread, and another must not wait for the GIL in vain.
+  if (gettid() != getpid()) return;
   const nb::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

@@ -44,7 +44,7 @@ struct CallOptions {
 // Runs on `session` or, if that is null, on one borrowed from the model. The GIL is released meanwhile.
 nb::object call(const BoundModel& bound, Session* session, nb::handle inputs, const CallOptions& options);
 
-// Takes the GIL, and throws the `KeyboardInterrupt` of a pending Ctrl-C.
+// On the main thread, takes the GIL and throws the `KeyboardInterrupt` of a pending Ctrl-C.
 void check_signals();
 
 // A `treadle.ValueInfo`.

@@ -5,6 +5,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "calls.h"
+#include "released_lock.h"
 #include "treadle/pictures.h"
 #include "treadle/replay.h"
 #include "treadle/verify.h"
@@ -14,7 +15,7 @@ namespace {
 
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const ReleasedLock released;
   return work();
 }
 

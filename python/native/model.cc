@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "calls.h"
+#include "released_lock.h"
 #include "shared_object.h"
 
 namespace treadle::python {
@@ -55,7 +56,7 @@ nb::dict model_report(const BoundModel& bound) {
 template <class Make>
 BoundModel make_from(nb::handle source, Make make) {
   const auto released = [&](const auto& argument) {
-    const nb::gil_scoped_release release;
+    const ReleasedLock release;
     return make(argument);
   };
   if (!nb::isinstance<nb::bytes>(source))
@@ -103,7 +104,7 @@ void bind_model(nb::module_& module) {
       .def("report", model_report)
       .def("trim", [](const BoundModel& self) { self.model.trim(); })
       .def("save", [](const BoundModel& self, const std::string& path) {
-        const nb::gil_scoped_release released;
+        const ReleasedLock released;
         self.model.save(path);
       });
   define_run(model, [](const BoundModel& self, nb::handle inputs, const CallOptions& options) {

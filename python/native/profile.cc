@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "calls.h"
+#include "released_lock.h"
 
 namespace treadle::python {
 namespace {
@@ -32,7 +33,7 @@ void bind_profile(nb::module_& module) {
              [](BoundSession& session, nb::handle inputs, std::optional<size_t> runs, std::optional<double> timeout) {
                HeldArrays held;
                const Tensors fed = read_inputs(session.bound.model, inputs, held);
-               const nb::gil_scoped_release released;
+               const ReleasedLock released;
                return profile(session.session, fed, {runs, timeout});
              });
 }

@@ -4,6 +4,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "calls.h"
+#include "released_lock.h"
 
 namespace treadle::python {
 namespace {
@@ -18,13 +19,13 @@ bool push_item(const BoundQueue& self, const nb::list& arrays) {
     const Tensor borrowed = borrow_array(array);
     item.push_back(borrowed ? borrowed : copy_to_tensor(array));
   }
-  const nb::gil_scoped_release released;
+  const ReleasedLock released;
   return self.queue->push(item, check_signals);
 }
 
 nb::object pop_item(const BoundQueue& self) {
   const std::optional<std::vector<Tensor>> item = [&] {
-    const nb::gil_scoped_release released;
+    const ReleasedLock released;
     return self.queue->pop(check_signals);
   }();
   if (!item) return nb::none();

@@ -126,17 +126,19 @@ def compile(
     registry = registry or (source._registry if isinstance(source, GraphBuilder) else Registry())
     engine_names = None if engines is None else _names(engines)
     options = _core.CompileOptions(
-        engine_names, optimize, tie_dims, _names(feedable), dict(pins or {}), registry._native
+        engine_names, bool(optimize), bool(tie_dims), _names(feedable), _pairs("pins", pins or {}), registry._native
     )
     options.disabled_passes, options.keep = _names(disabled_passes), _names(keep)
     if state == "auto":
         options.find_state = True
     elif isinstance(state, Mapping):
-        options.state = dict(state)
+        options.state = _pairs("state", state)
     elif state is not None:
         raise ModelError(f'state must be "auto" or a dict from inputs to outputs, not {state!r}')
     if folder := cache_folder() if cache is True else cache:
         options.set_cache(path_text(folder), cache_limit())
+    if not isinstance(ranges, Mapping | None):
+        raise ModelError(f"ranges must be a dict from dimensions to (min, max), not {ranges!r}")
     for key, sizes in (ranges or {}).items():
         _add_range(options, key, sizes)
     if isinstance(source, GraphBuilder):
@@ -163,7 +165,7 @@ def load(
     """
     registry = registry or Registry()
     fallbacks = _names(fallback_engines)
-    native = _core.load(_path_or_bytes(source), mmap, check_weights, fallbacks, registry._native)
+    native = _core.load(_path_or_bytes(source), bool(mmap), bool(check_weights), fallbacks, registry._native)
     return Model(_warn_about(native), registry, fallbacks)
 
 
@@ -182,7 +184,16 @@ def _path_or_bytes(source: Path | Bytes) -> str | bytes:
 
 
 def _names(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    listed = [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in listed):
+        raise ModelError(f"expected a list of names, not {listed!r}")
+    return listed
+
+
+def _pairs(option: str, pairs: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(pairs, Mapping) or not all(isinstance(name, str) for pair in pairs.items() for name in pair):
+        raise ModelError(f"{option} must be a dict from names to names, not {pairs!r}")
+    return dict(pairs)
 
 
 def _add_range(options: _core.CompileOptions, key: Any, sizes: Any) -> None:

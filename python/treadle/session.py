@@ -1,8 +1,10 @@
 """Running a model."""
 
 from collections.abc import Iterator
+from numbers import Real
 
 from treadle import _core
+from treadle.errors import InputError
 from treadle.model import Model
 from treadle.paths import Path, path_text
 from treadle.values import Array, as_array
@@ -64,9 +66,24 @@ class Session(_core.Session):
         exception_dump: Path | None = None,
         exception_dump_limit: int | None = None,
     ) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"a Session takes the Model that compile or load gives, not {type(model).__name__}")
         folder = "" if exception_dump is None else path_text(exception_dump)
-        super().__init__(model._native, threads or 0, memory_limit, folder, exception_dump_limit)
+        super().__init__(
+            model._native,
+            _count("threads", threads, 2**31) or 0,
+            _count("memory_limit", memory_limit, 2**64),
+            folder,
+            _count("exception_dump_limit", exception_dump_limit, 2**64),
+        )
 
     def queue(self, name: str) -> Queue:
         """The queue of this name that the model's Enqueue or Dequeue nodes use."""
         return Queue(self._queue(name))
+
+
+def _count(name: str, value: float | None, end: int) -> int | None:
+    """Takes 1e9 too, as limits are often written."""
+    if value is not None and not (isinstance(value, Real) and 0 <= value < end and value == int(value)):
+        raise InputError(f"{name} must be a whole number from 0 to {end - 1}, not {value!r}")
+    return None if value is None else int(value)

@@ -46,6 +46,7 @@ def test_a_wrong_input_is_named(dense, inputs, name, parts):
     [
         {"outputs": ["nothing"]},
         {"outputs": "y"},
+        {"out": [B.copy()]},
         {"out": {"nothing": B.copy()}},
         {"out": {"y": X.copy()}},
         {"out": {"y": B.astype(np.float64)}},
@@ -129,6 +130,9 @@ def test_each_kind_of_file_given_for_the_other_says_so(dense, dense_source, tmp_
         ({"engines": ["abacus"]}, ['"abacus"', "cpu"]),
         ({"feedable": ["nothing"]}, ['"nothing"']),
         ({"pins": {"nothing": "cpu"}}, ['"nothing"']),
+        ({"pins": ["cpu"]}, ["pins must be a dict"]),
+        ({"ranges": [(1, 2)]}, ["ranges must be a dict"]),
+        ({"engines": [1]}, ["list of names"]),
     ],
 )
 def test_a_wrong_option_is_explained(dense_source, options, parts):
@@ -143,3 +147,12 @@ def test_errors_can_be_pickled(name):
     copy = pickle.loads(pickle.dumps(kind("message", node="n", input="i")))
     assert isinstance(copy, treadle.Error)
     assert (type(copy), str(copy), copy.node, copy.input) == (kind, "message", "n", "i")
+
+
+def test_a_wrong_argument_of_a_session_is_named(dense):
+    with pytest.raises(TypeError, match="Model"):
+        treadle.Session("model.onnx")
+    for name, value in (("threads", 1.5), ("threads", 2**40), ("memory_limit", -1), ("memory_limit", "1 GB")):
+        with pytest.raises(treadle.InputError, match=name):
+            treadle.Session(dense, **{name: value})
+    assert treadle.Session(dense, memory_limit=1e9).run({"x": X, "b": B})

@@ -1,6 +1,9 @@
 """Stopping an endless loop, and running from several threads."""
 
+import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -68,3 +71,19 @@ def test_a_model_runs_from_many_threads_at_once(dense):
         assert all(pool.map(is_right, range(1, 400)))
     dense.trim()
     assert is_right(3)
+
+
+def test_the_process_ends_cleanly_while_daemon_threads_run(dense, counter, tmp_path):
+    dense.save(tmp_path / "dense.trdl")
+    counter.save(tmp_path / "counter.trdl")
+    program = """if True:
+        import threading, time, numpy, treadle
+        def serve(model, inputs):
+            while True:
+                model.run(inputs)
+        rows = {"x": numpy.ones((1000, 3), "f"), "b": numpy.ones((1000, 2), "f")}
+        for name, inputs in [("dense", rows)] * 3 + [("counter", {"limit": -1})]:
+            threading.Thread(target=serve, args=[treadle.load(name + ".trdl"), inputs], daemon=True).start()
+        time.sleep(0.2)"""
+    environment = os.environ | {"PYTHONPATH": os.path.dirname(treadle.__path__[0])}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True, timeout=120)

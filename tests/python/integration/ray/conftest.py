@@ -7,6 +7,8 @@ import pytest
 # Despite its name, the first makes Ray use loopback on any system. Ray reads both when it is imported.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# A cluster would still report that its statistics are off. This is no URL, so nothing is looked up or sent.
+os.environ["RAY_USAGE_STATS_REPORT_URL"] = "off"
 
 
 @pytest.fixture(scope="session")
