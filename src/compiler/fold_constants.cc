@@ -22,6 +22,8 @@ constexpr int64_t folding_credit_per_byte = 16;
 constexpr int64_t uncounted_folded_bytes = 1024;
 // Multiplications: a few seconds of a reference kernel.
 constexpr double most_folded_work = 0x1p33;
+// Long work is paid for from the same credit. A kernel polls after about a million multiplications.
+constexpr int64_t credit_per_poll = int64_t{256} << 10;
 
 // Exact for a product of two matrices.
 double work_of_heavy_node(const Node& node) {
@@ -101,6 +103,10 @@ Shape largest_shape(const Type& type) {
 std::vector<Tensor> run_reference(const Node& node) {
   if (node.definition().is_view) return {node.input(0)->constant().reshaped(largest_shape(node.output()->type))};
   OwningLaunch launch(node);
+  launch.poll = [&credit = node.graph().context()->folding_credit] {
+    if (credit < credit_per_poll) throw Cancelled("folding has taken too long");
+    credit -= credit_per_poll;
+  };
   for (const Value* input : node.inputs()) {
     const Tensor& tensor = launch.inputs.emplace_back(input != nullptr ? input->constant() : Tensor());
     if (tensor && reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) != 0)

@@ -23,6 +23,7 @@ Queue& OwningLaunch::queue(size_t index) const {
 
 void OwningLaunch::check_cancelled() const {
   if (outer_ != nullptr) outer_->check_cancelled();
+  if (poll) poll();
 }
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ class OwningLaunch final : public Launch {
   // An empty tensor stands for an absent input.
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
+  // Outside a run, this stands for `check_cancelled`, and may throw to end the kernel.
+  std::function<void()> poll;
 
   const Node& node() const override { return node_; }
   TensorView input(size_t index) const override { return index < inputs.size() ? inputs[index] : TensorView(); }

@@ -6,6 +6,7 @@
 #include "ops/classical/samples.h"
 #include "ops/classical/scores.h"
 #include "ops/collection/key_list.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -30,7 +31,9 @@ void score_linearly(const Launch& launch, int64_t count, const std::function<voi
   const Reals& coefficients = launch.attributes().reals("coefficients");
   const Reals& intercepts = launch.attributes().reals("intercepts");
   std::vector<double> scores(count);
+  WorkMeter meter(launch);
   for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
+    meter.add(std::ssize(coefficients));
     const double* row = x.data() + sample * features;
     for (int64_t index = 0; index < count; ++index) {
       const double intercept = intercepts.empty() ? 0 : intercepts[index];

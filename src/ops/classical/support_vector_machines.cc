@@ -9,6 +9,7 @@
 #include "ops/classical/scores.h"
 #include "ops/collection/key_list.h"
 #include "ops/neural/choice.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -23,7 +24,8 @@ KernelFunction kernel_function(const Attributes& attributes) {
 class Similarities {
  public:
   Similarities(const Launch& launch, int64_t support_count, int64_t linear_count)
-      : x_(read_as<double>(launch.input(0))),
+      : meter_(launch),
+        x_(read_as<double>(launch.input(0))),
         features_(launch.input(0).dim(-1)),
         count_(support_count > 0 ? support_count : linear_count),
         vectors_(launch.attributes().reals(support_count > 0 ? "support_vectors" : "coefficients")),
@@ -32,7 +34,8 @@ class Similarities {
     parameters_.resize(3);
   }
 
-  std::vector<double> of(int64_t sample) const {
+  std::vector<double> of(int64_t sample) {
+    meter_.add(std::ssize(vectors_));
     std::vector<double> values(count_);
     for (int64_t index = 0; index < count_; ++index) {
       values[index] = between(x_.data() + sample * features_, vectors_.data() + index * features_);
@@ -55,6 +58,7 @@ class Similarities {
     return parameters_[2] == 3 ? base * base * base : std::pow(base, parameters_[2]);
   }
 
+  WorkMeter meter_;
   std::vector<double> x_;
   int64_t features_;
   int64_t count_;
@@ -82,7 +86,7 @@ Dim check_machine(Inference& op, int64_t support_count, int64_t linear_count) {
 void regress_by_machine(Launch& launch) {
   const Attributes& attributes = launch.attributes();
   const int64_t supports = attributes.integer("n_supports");
-  const Similarities similarities(launch, supports, 1);
+  Similarities similarities(launch, supports, 1);
   const Reals& coefficients = attributes.reals("coefficients");
   const ScoreTransform transform = score_transform(attributes);
   for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
@@ -143,7 +147,7 @@ void classify_by_machine(Launch& launch) {
   const Attributes& attributes = launch.attributes();
   const Tensor labels = class_labels(attributes);
   const Integers starts = class_starts(attributes);
-  const Similarities similarities(launch, starts.back(), labels.size());
+  Similarities similarities(launch, starts.back(), labels.size());
   const ScoreTransform transform = score_transform(attributes);
   for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
     std::vector<double> scores = similarities.of(sample);

@@ -5,6 +5,7 @@
 #include "ops/classical/families.h"
 #include "ops/classical/forest.h"
 #include "ops/classical/samples.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -29,7 +30,9 @@ void walk_trees(Launch& launch) {
   std::vector<double> features = read_as<double>(x);
   if (compared_dtype(x.dtype) == DType::float32) std::ranges::copy(read_as<float>(x), features.begin());
   std::vector<double> scores;
+  WorkMeter meter(launch);
   for (int64_t sample = 0; sample < sample_count(x); ++sample) {
+    meter.add(std::ssize(forest.branches) + std::ssize(forest.roots));
     scores.assign(forest.scoring.columns, forest.scoring.initial_score());
     for (TreePlace place : forest.roots) {
       while (place >= 0) {

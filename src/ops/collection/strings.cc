@@ -6,6 +6,7 @@
 #include "base/strided_copy.h"
 #include "ops/collection/families.h"
 #include "ops/definition.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -80,8 +81,12 @@ void split_strings(Launch& launch) {
 void match_strings(Launch& launch) {
   const RE2 pattern(launch.attributes().text("pattern"), RE2::Quiet);
   const TensorView x = launch.input(0);
+  WorkMeter meter(launch);
   std::transform(x.as<std::string_view>(), x.as<std::string_view>() + x.size(), launch.output(0).as<bool>(),
-                 [&](std::string_view text) { return RE2::FullMatch(text, pattern); });
+                 [&](std::string_view text) {
+                   meter.add(std::ssize(text) * pattern.ProgramSize());
+                   return RE2::FullMatch(text, pattern);
+                 });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "ops/collection/families.h"
 #include "ops/collection/key_list.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -35,8 +36,8 @@ Vocabulary possible_ngrams(const Attributes& attributes, const TensorView& x) {
   return vocabulary;
 }
 
-void count_ngrams(const Attributes& attributes, const Vocabulary& vocabulary, std::span<const int64_t> tokens,
-                  float* counts) {
+void count_ngrams(WorkMeter& meter, const Attributes& attributes, const Vocabulary& vocabulary,
+                  std::span<const int64_t> tokens, float* counts) {
   const int64_t size = std::ssize(tokens);
   const int64_t longest =
       std::min(attributes.integer("max_gram_length"), std::ssize(attributes.integers("ngram_counts")));
@@ -44,6 +45,7 @@ void count_ngrams(const Attributes& attributes, const Vocabulary& vocabulary, st
   for (int64_t length = attributes.integer("min_gram_length"); length <= longest; ++length) {
     Integers ngram(length);
     for (int64_t step = 1; step <= (length == 1 ? 1 : widest_step); ++step) {
+      meter.add(size * length);
       for (int64_t start = 0; start + (length - 1) * step < size; ++start) {
         for (int64_t index = 0; index < length; ++index) ngram[index] = tokens[start + index * step];
         if (const auto found = vocabulary.find(ngram); found != vocabulary.end()) ++counts[found->second];
@@ -72,10 +74,11 @@ void vectorize_tokens(Launch& launch) {
   const int64_t width = y.dim(-1);
   const Reals weights = column_weights(attributes, width);
   const bool is_presence = attributes.text("mode") == "IDF";
+  WorkMeter meter(launch);
   for (int64_t row = 0; row < y.size() / width; ++row) {
     float* counts = y.as<float>() + row * width;
     std::fill_n(counts, width, 0.0F);
-    count_ngrams(attributes, vocabulary, std::span(tokens).subspan(row * length, length), counts);
+    count_ngrams(meter, attributes, vocabulary, std::span(tokens).subspan(row * length, length), counts);
     for (int64_t column = 0; column < width; ++column) {
       if (is_presence) counts[column] = std::min(counts[column], 1.0F);
       counts[column] *= weights[column];

@@ -3,6 +3,7 @@
 
 #include "ops/definition.h"
 #include "ops/math/definitions.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -16,9 +17,10 @@ void infer_determinant(Inference& op) {
 }
 
 // Gaussian elimination with partial pivoting, in place.
-double eliminate(double* matrix, int64_t size) {
+double eliminate(WorkMeter& meter, double* matrix, int64_t size) {
   double determinant = 1;
   for (int64_t step = 0; step < size; ++step) {
+    meter.add((size - step) * (size - step));
     double* top = matrix + step * size;
     double* pivot = top;
     for (double* row = top + size; row < matrix + size * size; row += size) {
@@ -39,8 +41,9 @@ void find_determinants(Launch& launch) {
   const int64_t size = launch.input(0).dim(-1);
   std::vector<double> matrices = read_as<double>(launch.input(0));
   std::vector<double> results(static_cast<size_t>(launch.output(0).size()));
+  WorkMeter meter(launch);
   for (size_t index = 0; index < results.size(); ++index) {
-    results[index] = eliminate(matrices.data() + index * size * size, size);
+    results[index] = eliminate(meter, matrices.data() + index * size * size, size);
   }
   write_from(results, launch.output(0));
 }

@@ -6,6 +6,7 @@
 #include "ops/math/einsum_products.h"
 #include "ops/math/wide_arithmetic.h"
 #include "ops/tensor/broadcast.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -58,15 +59,17 @@ std::vector<EinsumLoop> einsum_loops(const Launch& launch) {
 }
 
 template <class T>
-void add_products(std::span<const EinsumLoop> loops, InlineVector<T*> operands) {
+void add_products(WorkMeter& meter, std::span<const EinsumLoop> loops, InlineVector<T*> operands) {
   if (loops.empty()) {
+    // A call for each product is as slow as many multiplications.
+    meter.add(16 + std::ssize(operands));
     T product = *operands[0];
     for (size_t input = 1; input + 1 < operands.size(); ++input) product = wrapping_multiply(product, *operands[input]);
     *operands.back() = wrapping_add(*operands.back(), product);
     return;
   }
   for (int64_t index = 0; index < loops[0].size; ++index) {
-    add_products(loops.subspan(1), operands);
+    add_products(meter, loops.subspan(1), operands);
     for (size_t operand = 0; operand < operands.size(); ++operand) operands[operand] += loops[0].strides[operand];
   }
 }
@@ -79,7 +82,8 @@ void sum_products(const Launch& launch) {
   InlineVector<T*> operands;
   for (std::vector<T>& operand : values) operands.push_back(operand.data());
   if (std::none_of(values.begin(), values.end(), std::mem_fn(&std::vector<T>::empty))) {
-    add_products<T>(einsum_loops(launch), operands);
+    WorkMeter meter(launch);
+    add_products<T>(meter, einsum_loops(launch), operands);
   }
   write_from(values.back(), launch.output(0));
 }

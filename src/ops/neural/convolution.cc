@@ -46,10 +46,11 @@ void infer_convolution(Inference& op, bool is_transposed) {
 
 // The input of each group is unfolded into a matrix [channels * taps, outputs], which its weights multiply.
 template <class T>
-void convolve_as(const Attributes& attributes, const TensorView& x, const TensorView& w, const TensorView& bias,
+void convolve_as(const Launch& op, const TensorView& x, const TensorView& w, const TensorView& bias,
                  const TensorView& y) {
-  const auto runs = runs_of(WindowSettings(attributes).place(x.shape.subspan(2), w.shape.subspan(2)));
-  const int64_t groups = attributes.integer("group");
+  WorkMeter meter(op);
+  const auto runs = runs_of(meter, WindowSettings(op.attributes()).place(x.shape.subspan(2), w.shape.subspan(2)));
+  const int64_t groups = op.attributes().integer("group");
   const int64_t filters = w.dim(0) / groups;
   const int64_t channels = w.dim(1);
   const int64_t taps = w.size(2, w.rank());
@@ -68,7 +69,7 @@ void convolve_as(const Attributes& attributes, const TensorView& x, const Tensor
         for (int64_t index = 0; index < run.count; ++index) row[index] = plane[run.input + index * run.step];
       }
     }
-    add_product(weights.data() + group % groups * filters * channels * taps, unfolded.data(),
+    add_product(meter, weights.data() + group % groups * filters * channels * taps, unfolded.data(),
                 sums.data() + group * filters * area, filters, channels * taps, area);
   }
   write_from(sums, y);
@@ -80,7 +81,9 @@ void convolve_transposed(Launch& op) {
   const TensorView x = op.input(0);
   const TensorView w = op.input(1);
   const TensorView y = op.output(0);
-  const auto runs = runs_of(WindowSettings(op.attributes()).place_transposed(x.shape.subspan(2), w.shape.subspan(2)));
+  WorkMeter meter(op);
+  const auto runs =
+      runs_of(meter, WindowSettings(op.attributes()).place_transposed(x.shape.subspan(2), w.shape.subspan(2)));
   const int64_t groups = op.attributes().integer("group");
   const int64_t channels = w.dim(0) / groups;
   const int64_t filters = w.dim(1);
@@ -96,8 +99,9 @@ void convolve_transposed(Launch& op) {
   std::vector<T> unfolded;
   for (int64_t plane = 0; plane < y.size(0, 2); ++plane) {
     unfolded.assign(element_count(Shape{taps, input_area}), T{});
-    add_product(weights.data() + plane % y.dim(1) * taps * channels,
+    add_product(meter, weights.data() + plane % y.dim(1) * taps * channels,
                 input.data() + plane / filters * channels * input_area, unfolded.data(), taps, channels, input_area);
+    meter.add(std::ssize(unfolded));
     fold_runs(runs, unfolded.data(), input_area, sums.data() + plane * area);
   }
   write_from(sums, y);
@@ -117,9 +121,9 @@ Dims convolution_shape(Inference& op, const Dims& input, const Dims& weights) {
   return shape;
 }
 
-void convolve(const Attributes& attributes, const TensorView& x, const TensorView& weights, const TensorView& bias,
+void convolve(const Launch& op, const TensorView& x, const TensorView& weights, const TensorView& bias,
               const TensorView& y) {
-  with_sum_type(y.dtype, [&]<class T>(T) { convolve_as<T>(attributes, x, weights, bias, y); });
+  with_sum_type(y.dtype, [&]<class T>(T) { convolve_as<T>(op, x, weights, bias, y); });
 }
 
 void add_convolutions(Registry& registry) {
@@ -130,7 +134,7 @@ void add_convolutions(Registry& registry) {
       .outputs = {required("Y", dtypes::floats, 'T')},
       .attributes = convolution_attributes(),
       .infer = [](Inference& op) { infer_convolution(op, false); },
-      .reference = [](Launch& op) { convolve(op.attributes(), op.input(0), op.input(1), op.input(2), op.output(0)); },
+      .reference = [](Launch& op) { convolve(op, op.input(0), op.input(1), op.input(2), op.output(0)); },
       .accepts_unknown_rank = true,
       .is_heavy = true,
   };

@@ -29,7 +29,7 @@ std::vector<T> biased_sums(const TensorView& bias, const TensorView& y) {
 }
 
 // Sums in the element type of `y`, or in float32 if that is narrower. `bias` may be absent.
-void convolve(const Attributes& attributes, const TensorView& x, const TensorView& weights, const TensorView& bias,
+void convolve(const Launch& op, const TensorView& x, const TensorView& weights, const TensorView& bias,
               const TensorView& y);
 
 }  // namespace treadle

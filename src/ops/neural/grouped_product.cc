@@ -3,6 +3,7 @@
 #include "ops/neural/operators.h"
 #include "ops/neural/optional_input.h"
 #include "ops/neural/shape_checks.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -27,10 +28,12 @@ void run_grouped_product(Launch& op) {
   const std::vector<double> bias = read_or_fill(op.input(3), stack.dim(0) * columns);
   const std::vector<int64_t> choices = read_as<int64_t>(op.input(2));
   std::vector<double> result(y.size());
+  WorkMeter meter(op);
   for (int64_t choice = 0; choice < std::ssize(choices); ++choice) {
     const int64_t group = choices[choice];
     if (group < 0 || group >= stack.dim(0))
       fail<KernelError>("group {} is chosen, but there are {}", group, stack.dim(0));
+    meter.add(depth * columns);
     std::byte* matrix = stack.as<std::byte>() + group * depth * columns * size_of(stack.dtype);
     const std::vector<double> weights = read_as<double>({stack.dtype, stack.shape.subspan(1), matrix});
     const double* token = tokens.data() + choice / y.dim(1) * depth;

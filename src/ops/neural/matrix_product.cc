@@ -30,7 +30,7 @@ int64_t broadcast_matrix(const TensorView& operand, std::span<const int64_t> bat
 }
 
 template <class T>
-void multiply_matrices(const TensorView& a, const TensorView& b, const TensorView& y) {
+void multiply_matrices(WorkMeter meter, const TensorView& a, const TensorView& b, const TensorView& y) {
   const int64_t rows = a.rank() == 1 ? 1 : a.dim(-2);
   const int64_t depth = a.dim(-1);
   const int64_t columns = b.rank() == 1 ? 1 : b.dim(-1);
@@ -40,7 +40,7 @@ void multiply_matrices(const TensorView& a, const TensorView& b, const TensorVie
   std::vector<T> sums(y.size());
   const int64_t count = element_count(batch);
   for (int64_t index = 0; index < count; ++index) {
-    add_product(left.data() + broadcast_matrix(a, batch, index) * rows * depth,
+    add_product(meter, left.data() + broadcast_matrix(a, batch, index) * rows * depth,
                 right.data() + broadcast_matrix(b, batch, index) * depth * columns,
                 sums.data() + index * rows * columns, rows, depth, columns);
   }
@@ -48,7 +48,8 @@ void multiply_matrices(const TensorView& a, const TensorView& b, const TensorVie
 }
 
 void run_matmul(Launch& op) {
-  with_sum_type(op.output(0).dtype, [&]<class T>(T) { multiply_matrices<T>(op.input(0), op.input(1), op.output(0)); });
+  with_sum_type(op.output(0).dtype,
+                [&]<class T>(T) { multiply_matrices<T>(WorkMeter(op), op.input(0), op.input(1), op.output(0)); });
 }
 
 void infer_gemm(Inference& op) {

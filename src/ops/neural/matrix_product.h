@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "ops/work_meter.h"
 #include "treadle/extend/inference.h"
 
 namespace treadle {
@@ -13,7 +14,7 @@ Dims product_shape(Inference& op, const Dims& a, const Dims& b);
 
 // Adds a [rows, depth] times b [depth, columns] to c. Each sum runs in the order of its terms.
 template <class T>
-void add_product(const T* a, const T* b, T* c, int64_t rows, int64_t depth, int64_t columns) {
+void add_product(WorkMeter& meter, const T* a, const T* b, T* c, int64_t rows, int64_t depth, int64_t columns) {
   // A block of b that stays in the cache while all rows pass over it.
   constexpr int64_t block_depth = 32;
   constexpr int64_t block_columns = 256;
@@ -22,6 +23,7 @@ void add_product(const T* a, const T* b, T* c, int64_t rows, int64_t depth, int6
     for (int64_t first_term = 0; first_term < depth; first_term += block_depth) {
       const int64_t last_term = std::min(first_term + block_depth, depth);
       for (int64_t row = 0; row < rows; ++row) {
+        meter.add((last_term - first_term) * width);
         T* __restrict sums = c + row * columns + first_column;
         for (int64_t term = first_term; term < last_term; ++term) {
           const T factor = a[row * depth + term];

@@ -6,6 +6,7 @@
 #include "ops/neural/operators.h"
 #include "ops/neural/shape_checks.h"
 #include "ops/neural/window.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -152,9 +153,11 @@ void run_local_response(Launch& op) {
   const int64_t before = (size - 1) / 2;
   const std::vector<double> input = read_as<double>(x);
   std::vector<double> result(input.size());
+  WorkMeter meter(op);
   for (int64_t plane = 0; plane < x.size(0, 2); ++plane) {
     const IndexRange neighbours = steps_inside(plane % x.dim(1) - before, 1, size, x.dim(1));
     for (int64_t place = plane * area; place < (plane + 1) * area; ++place) {
+      meter.add(neighbours.size());
       double squares = 0;
       for (int64_t neighbour = neighbours.begin; neighbour < neighbours.end; ++neighbour) {
         const double value = input[place + (neighbour - before) * area];

@@ -35,9 +35,11 @@ void visit_windows(const Launch& op, const Visit& visit) {
   const TensorView x = op.input(0);
   const int64_t input_area = x.size(2, x.rank());
   const int64_t area = op.output(0).size(2, x.rank());
-  const std::vector<WindowRun> runs = runs_of(pool_window(op));
+  WorkMeter meter(op);
+  const std::vector<WindowRun> runs = runs_of(meter, pool_window(op));
   for (int64_t plane = 0; plane < x.size(0, 2); ++plane) {
     for (const WindowRun& run : runs) {
+      meter.add(run.count);
       for (int64_t index = 0; index < run.count; ++index) {
         visit(plane * area + run.output + index, plane * input_area + run.input + index * run.step);
       }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/neural/window.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 
@@ -19,7 +20,7 @@ struct WindowRun {
 };
 
 // Every pair of an output and a tap that is not padding, with the taps of each output in order.
-std::vector<WindowRun> runs_of(const Window& window);
+std::vector<WindowRun> runs_of(WorkMeter& meter, const Window& window);
 
 // Adds each element of a matrix [taps, outputs] to the place in `plane` that its tap and output would read.
 template <class T>

@@ -121,8 +121,8 @@ std::vector<int32_t> centered_elements(const TensorView& x, const TensorView& ze
 void run_integer_convolution(Launch& op) {
   std::vector<int32_t> x = centered_elements(op.input(0), op.input(2));
   std::vector<int32_t> weights = centered_elements(op.input(1), op.input(3));
-  convolve(op.attributes(), {DType::int32, op.input(0).shape, x.data()},
-           {DType::int32, op.input(1).shape, weights.data()}, {}, op.output(0));
+  convolve(op, {DType::int32, op.input(0).shape, x.data()}, {DType::int32, op.input(1).shape, weights.data()}, {},
+           op.output(0));
 }
 
 void infer_linear_convolution(Inference& op) {

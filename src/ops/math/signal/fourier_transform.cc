@@ -14,8 +14,12 @@ int64_t smallest_factor(int64_t number) {
 
 }  // namespace
 
-FourierTransform::FourierTransform(int64_t length, bool is_inverse)
-    : length_(length), scale_(is_inverse ? 1 / static_cast<double>(length) : 1), parts_(length), result_(length) {
+FourierTransform::FourierTransform(const Launch& launch, int64_t length, bool is_inverse)
+    : meter_(launch),
+      length_(length),
+      scale_(is_inverse ? 1 / static_cast<double>(length) : 1),
+      parts_(length),
+      result_(length) {
   const double step = (is_inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length);
   for (int64_t index = 0; index < length; ++index) roots_.push_back(std::polar(1.0, step * static_cast<double>(index)));
 }
@@ -39,6 +43,7 @@ void FourierTransform::transform(const Complex* signal, int64_t stride, Complex*
   for (int64_t first = 0; first < part_length; ++first) {
     for (int64_t part = 0; part < radix; ++part) parts_[part] = result[part * part_length + first];
     for (int64_t bin = first; bin < count; bin += part_length) {
+      meter_.add(4 * radix);
       Complex sum = parts_[0];
       for (int64_t part = 1, root = 0; part < radix; ++part) {
         root += bin * stride;

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "ops/work_meter.h"
+
 namespace treadle {
 
 class FourierTransform {
@@ -13,7 +15,7 @@ class FourierTransform {
   using Complex = std::complex<double>;
 
   // The inverse divides by the length.
-  FourierTransform(int64_t length, bool is_inverse);
+  FourierTransform(const Launch& launch, int64_t length, bool is_inverse);
 
   // `signal` has the transform's length. The result lasts until the next call.
   std::span<const Complex> operator()(std::span<const Complex> signal);
@@ -22,6 +24,7 @@ class FourierTransform {
   // Transforms every `stride`-th element.
   void transform(const Complex* signal, int64_t stride, Complex* result);
 
+  WorkMeter meter_;
   int64_t length_;
   double scale_;
   std::vector<Complex> roots_;

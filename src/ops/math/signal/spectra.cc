@@ -79,7 +79,7 @@ void transform_signals(Launch& launch) {
   const std::vector<Complex> signals = read_complex(input, input.dim(-1));
   std::vector<Complex> results(static_cast<size_t>(to.lanes() * to.length));
   std::vector<Complex> signal(static_cast<size_t>(length));
-  FourierTransform transform(length, launch.attributes().flag("inverse"));
+  FourierTransform transform(launch, length, launch.attributes().flag("inverse"));
   for (int64_t lane = 0; lane < from.lanes(); ++lane) {
     for (int64_t index = 0; index < length; ++index) {
       if (is_mirrored && index > length / 2) {
@@ -133,7 +133,7 @@ void transform_frames(Launch& launch) {
   const std::vector<Complex> signals = read_complex(input, input.rank() == 3 ? input.dim(2) : 1);
   std::vector<Complex> frame(window.size());
   std::vector<Complex> results;
-  FourierTransform transform(std::ssize(window), false);
+  FourierTransform transform(launch, std::ssize(window), false);
   for (int64_t row = 0; row < output.size(0, 2); ++row) {
     const Complex* first = signals.data() + row / output.dim(1) * input.dim(1) + row % output.dim(1) * step;
     for (size_t index = 0; index < frame.size(); ++index) frame[index] = first[index] * window[index];

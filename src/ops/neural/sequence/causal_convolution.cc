@@ -6,6 +6,7 @@
 #include "ops/neural/operators.h"
 #include "ops/neural/optional_input.h"
 #include "ops/neural/shape_checks.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -39,11 +40,13 @@ void run_causal_convolution(Launch& op) {
   std::vector<double> state = read_or_fill(op.input(3), op.output(1).size());
   std::vector<double> values = read_as<double>(x);
   std::vector<double> line(history + length);
+  WorkMeter meter(op);
   for (int64_t row = 0; row < x.size(0, 2); ++row) {
     const int64_t channel = row % x.dim(1);
     std::copy_n(state.data() + row * history, history, line.data());
     std::copy_n(values.data() + row * length, length, line.data() + history);
     for (int64_t step = 0; step < length; ++step) {
+      meter.add(taps);
       double sum = bias[channel];
       for (int64_t tap = 0; tap < taps; ++tap) sum += weights[channel * taps + tap] * line[step + tap * dilation];
       values[row * length + step] = applies_silu ? sum / (1 + std::exp(-sum)) : sum;

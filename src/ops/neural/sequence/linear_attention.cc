@@ -6,6 +6,7 @@
 #include "ops/neural/operators.h"
 #include "ops/neural/optional_input.h"
 #include "ops/neural/shape_checks.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -86,7 +87,9 @@ void run_linear_attention(Launch& op) {
   std::vector<double> result(op.output(0).size());
   std::vector<double> snapshots;
   std::vector<double> update;
+  WorkMeter meter(op);
   for (int64_t token = 0; token < present.dim(0) * length; ++token) {
+    meter.add(output_heads * key_size * value_size);
     double* item_states = states.data() + token / length * present.size(1, 4);
     for (int64_t head = 0; head < heads; ++head) {
       double* state = item_states + head * key_size * value_size;

@@ -9,6 +9,7 @@
 #include "ops/neural/optional_input.h"
 #include "ops/neural/sequence/gate_activation.h"
 #include "ops/neural/shape_checks.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -150,6 +151,7 @@ void run_recurrent(Launch& op, const CellKind& kind) {
   auto hidden = read_or_fill(op.input(5), directions * batch * size);
   auto memory = read_or_fill(op.input(6), directions * batch * size);
   std::vector<double> y(steps * directions * batch * size);
+  WorkMeter meter(op);
 
   for (int64_t direction = 0; direction < directions; ++direction) {
     const bool is_reversed = direction == 1 || direction_of(attributes) == Direction::reverse;
@@ -176,6 +178,7 @@ void run_recurrent(Launch& op, const CellKind& kind) {
         double* next = y.data() + (is_batch_first ? (token * directions + direction) * size
                                                   : step * directions * batch * size + state);
         cell.input = x.data() + token * width;
+        meter.add(rows * (width + size));
         kind.step(cell, next);
         cell.hidden.assign(next, next + size);
       }

@@ -57,12 +57,14 @@ void run_deformable_convolution(Launch& op) {
   std::vector<double> sums = biased_sums<double>(op.input(3), y);
   std::vector<double> unfolded(element_count(Shape{x.dim(1), taps, area}));
   Stencil stencil;
+  WorkMeter meter(op);
   for (int64_t image = 0; image < x.dim(0); ++image) {
     for (int64_t place = 0; place < offset_groups * taps * area; ++place) {
       const int64_t output = place % area;
       const int64_t tap = place / area % taps;
       const int64_t row = image * offset_groups * taps + place / area;
       place_moved_tap(stencil, window, tap, taps, output, area, &offsets[row * (x.rank() - 2) * area + output]);
+      meter.add(std::ssize(stencil.taps()) * (sharing_channels + 1));
       const int64_t first_channel = place / (taps * area) * sharing_channels;
       for (int64_t channel = first_channel; channel < first_channel + sharing_channels; ++channel) {
         const double* plane = input.data() + (image * x.dim(1) + channel) * x.size(2, x.rank());
@@ -70,7 +72,7 @@ void run_deformable_convolution(Launch& op) {
       }
     }
     for (int64_t group = 0; group < groups; ++group) {
-      add_product(weights.data() + group * filters * depth, unfolded.data() + group * depth * area,
+      add_product(meter, weights.data() + group * filters * depth, unfolded.data() + group * depth * area,
                   sums.data() + (image * groups + group) * filters * area, filters, depth, area);
     }
   }

@@ -29,7 +29,8 @@ void fold_columns(Launch& op) {
   const TensorView x = op.input(0);
   const TensorView y = op.output(0);
   const std::vector<int64_t> block = read_as<int64_t>(op.input(2));
-  const auto runs = runs_of(WindowSettings(op.attributes()).place(y.shape.subspan(2), block));
+  WorkMeter meter(op);
+  const auto runs = runs_of(meter, WindowSettings(op.attributes()).place(y.shape.subspan(2), block));
   const std::vector<T> columns = read_as<T>(x);
   std::vector<T> image(y.size());
   for (int64_t plane = 0; plane < y.size(0, 2); ++plane) {

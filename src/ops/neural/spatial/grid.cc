@@ -8,6 +8,7 @@
 #include "ops/neural/resize_sampling.h"
 #include "ops/neural/shape_checks.h"
 #include "ops/neural/spatial/stencil.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -84,11 +85,13 @@ void run_grid_sample(Launch& op) {
   std::vector<double> result(copies ? 0 : y.size());
   std::memset(y.data, 0, y.bytes());
   Stencil stencil;
+  WorkMeter meter(op);
   for (int64_t point = 0; point < y.dim(0) * area; ++point) {
     stencil.reset();
     // A point lists its coordinates innermost first.
     for (int64_t axis = 0; axis < rank; ++axis)
       settings.add_axis(stencil, grid[(point + 1) * rank - 1 - axis], x.dim(axis + 2));
+    meter.add(std::ssize(stencil.taps()) * x.dim(1));
     for (int64_t channel = 0; channel < x.dim(1); ++channel) {
       const int64_t plane = point / area * x.dim(1) + channel;
       const int64_t output = plane * area + point % area;

@@ -5,6 +5,7 @@
 #include "ops/definition.h"
 #include "ops/neural/operators.h"
 #include "ops/neural/shape_checks.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -71,11 +72,14 @@ void run_non_max_suppression(Launch& op) {
     fail<KernelError>("iou_threshold is {}, but must lie between 0 and 1", threshold);
   const bool is_centered = op.attributes().flag("center_point_box");
   std::vector<int64_t> selected;
+  WorkMeter meter(op);
   for (int64_t row = 0; row < scores.size(0, 2); ++row) {
     const int64_t image = row / scores.dim(1);
+    meter.add(0);
     std::vector<Box> kept;
     for (const int64_t index : ranked_boxes(scores.as<float>() + row * count, count, setting(op, 4))) {
       if (std::ssize(kept) >= limit) break;
+      meter.add(std::ssize(kept));
       const Box box(op.input(0).as<float>() + (image * count + index) * 4, is_centered);
       if (std::any_of(kept.begin(), kept.end(), [&](const Box& better) { return better.overlaps(box, threshold); }))
         continue;

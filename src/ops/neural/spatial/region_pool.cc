@@ -7,6 +7,7 @@
 #include "ops/neural/shape_checks.h"
 #include "ops/neural/spatial/stencil.h"
 #include "ops/neural/window.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
@@ -80,14 +81,17 @@ void run_roi_align(Launch& op) {
   const int64_t area = y.size(2, 4);
   std::vector<double> result(y.size());
   Stencil stencil;
+  WorkMeter meter(op);
   for (int64_t bin = 0; bin < y.dim(0) * area; ++bin) {
     const int64_t region = bin / area;
     const double* image = region_image(x, input, element_as<double>(op.input(2), region));
     const double* box = &boxes[region * 4];
     const auto rows = settings.samples(box[1], box[3], bin % area / y.dim(3), y.dim(2));
     const auto columns = settings.samples(box[0], box[2], bin % y.dim(3), y.dim(3));
+    meter.add(std::ssize(rows) + std::ssize(columns));
     const size_t count = rows.size() * columns.size();
     for (size_t sample = 0; sample < count; ++sample) {
+      meter.add(x.dim(1) * 4);
       stencil.reset();
       add_aligned_axis(stencil, rows[sample / columns.size()], x.dim(2));
       add_aligned_axis(stencil, columns[sample % columns.size()], x.dim(3));
@@ -134,12 +138,14 @@ void run_max_roi_pool(Launch& op) {
   const std::vector<double> input = read_as<double>(x);
   const std::vector<float> boxes = read_as<float>(op.input(1));
   std::vector<double> result(y.size());
+  WorkMeter meter(op);
   for (int64_t output = 0; output < y.size(); ++output) {
     const float* box = &boxes[output / y.size(1, 4) * 5];
     const double* plane = region_image(x, input, box[0]) + output / y.size(2, 4) % y.dim(1) * x.size(2, 4);
     const IndexRange rows =
         bin_elements(box[2] * scale, box[4] * scale, output / y.dim(3) % y.dim(2), y.dim(2), x.dim(2));
     const IndexRange columns = bin_elements(box[1] * scale, box[3] * scale, output % y.dim(3), y.dim(3), x.dim(3));
+    meter.add(rows.size() * columns.size());
     for (int64_t row = rows.begin; row < rows.end && columns.size() > 0; ++row) {
       const double largest =
           *std::max_element(plane + row * x.dim(3) + columns.begin, plane + row * x.dim(3) + columns.end);
