@@ -10,7 +10,7 @@ CXX_FILES = $(shell find $(SOURCE_FOLDERS) -name '*.h' -o -name '*.cc' -o -name 
 export ORT_DISABLE_TELEMETRY := 1
 
 .NOTPARALLEL:
-.PHONY: stress sanitize fuzz fixtures build configure demo test lint format bench zoo docs clean wheel clients torch ray packages gpu-check
+.PHONY: stress sanitize fuzz aarch64 fixtures build configure demo test lint format bench zoo docs clean wheel clients torch ray packages gpu-check
 
 build: configure
 	cmake --build $(BUILD) --target treadle_cli treadle_python
@@ -76,6 +76,10 @@ sanitize:
 fuzz: build
 	@scripts/setup test sanitize
 	fuzz/run $(or $(MINUTES),15) $(ARGS)
+
+aarch64:
+	@scripts/setup build aarch64
+	scripts/aarch64
 
 fixtures: build
 	@scripts/setup test

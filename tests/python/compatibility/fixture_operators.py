@@ -194,6 +194,7 @@ TREES = [
 MICROSOFT = [
     "com.microsoft.GatherBlockQuantized<block_size = 16, bits = 8>(code_rows, positions, row_scales)",
     "com.microsoft.MatMulNBits<K = 32, N = 2, bits = 4, block_size = 16>(wide, nibbles, gains)",
+    'com.microsoft.Tokenizer<mark = 0, mincharnum = 1, pad_value = "#", separators = [" "]>(words)',
     "com.microsoft.MultiHeadAttention<num_heads = 2>(tokens, tokens, tokens, , key_count)",
 ]
 

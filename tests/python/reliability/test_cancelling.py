@@ -14,10 +14,10 @@ def ones(*shape, dtype=np.float32):
     return np.ones(shape, dtype)
 
 
-LINE = ones(1, 1, 400_000)
+LINE = ones(1, 1, 100_000)
 IMAGE = ones(1, 1, 700, 700)
 BOXES = np.arange(200_000, dtype=np.float32).repeat(4).reshape(1, -1, 4) + np.float32([0, 0, 1, 1])
-WINDOW = {"kernel_shape": [200_000]}
+WINDOW = {"kernel_shape": [50_000]}
 # Each would take far longer than the timeout, on either engine.
 CASES = {
     "AveragePool": ([LINE], WINDOW),
@@ -41,7 +41,7 @@ CASES = {
     "TfIdfVectorizer": ([ones(100_000, dtype=np.int64)], {
         "mode": "TF", "min_gram_length": 2, "max_gram_length": 2, "max_skip_count": 100_000, "ngram_counts": [0, 0],
         "ngram_indexes": [0], "pool_int64s": [1, 1]}),
-    "Attention": ([ones(1, 1, 5000, 128)] * 3, {}),
+    "Attention": ([ones(1, 2, 4000, 128)] * 3, {}),
 }  # fmt: skip
 
 

@@ -7,6 +7,8 @@
 namespace treadle::cpu {
 namespace {
 
+constexpr int64_t queries_between_checks = 32 * attention_block_queries;
+
 // The queries [first, last) of one head.
 void attend_head(const AttentionArgs& args, const AttentionFunctions& functions, int64_t item, int64_t head,
                  int64_t first, int64_t last, float* workspace) {
@@ -37,7 +39,11 @@ void attend_by_queries(const AttentionArgs& args, const AttentionFunctions& func
         for (int64_t head = begin / blocks; head * blocks < end; ++head) {
           const int64_t first = std::max<int64_t>(begin - head * blocks, 0) * attention_block_queries;
           const int64_t last = std::min((end - head * blocks) * attention_block_queries, plan.y.length);
-          attend_head(args, functions, head / plan.y.heads, head % plan.y.heads, first, last, workspace);
+          for (int64_t start = first; start < last; start += queries_between_checks) {
+            if (thread == 0 && work > least_work) launch.check_cancelled();
+            attend_head(args, functions, head / plan.y.heads, head % plan.y.heads, start,
+                        std::min(start + queries_between_checks, last), workspace);
+          }
         }
       });
 }

@@ -74,7 +74,10 @@ class MatMulKernel : public ProductKernel {
     launch.threads().run_ranges(
         pieces, divide_up(least_piece_work, piece_work), [&](int64_t begin, int64_t end, int thread) {
           auto* panels = reinterpret_cast<float*>(launch.thread_workspace(args.thread_workspaces, thread));
-          for (int64_t piece = begin; piece < end; ++piece) compute_piece(args, piece, panels);
+          for (int64_t piece = begin; piece < end; ++piece) {
+            if (thread == 0 && piece_work > least_piece_work) launch.check_cancelled();
+            compute_piece(args, piece, panels);
+          }
         });
   }
 

@@ -222,7 +222,10 @@ void slide_window(InstructionSet set, const SlidingWindow& job, const Threads& t
   const auto slide = pick_version(set, HWY_CHOOSE_FALLBACK(slide_over_pixels), HWY_CHOOSE_NEON(slide_over_pixels),
                                   HWY_CHOOSE_AVX2(slide_over_pixels), HWY_CHOOSE_AVX3(slide_over_pixels));
   const int64_t pixels = job.batch * job.axes[0].output * job.axes[1].output * job.axes[2].output;
-  threads.run_ranges(pixels, divide_up(least_piece_floats, job.channels),
+  // A cancel is seen between ranges, so those of a huge window are short.
+  int64_t most_pixels = (int64_t{1} << 20) / job.channels;
+  for (const WindowAxis& axis : job.axes) most_pixels /= std::clamp<int64_t>(axis.input, 1, axis.kernel);
+  threads.run_ranges(pixels, std::min(divide_up(least_piece_floats, job.channels), most_pixels + 1),
                      [&](int64_t begin, int64_t end, int /*thread*/) { slide(job, {begin, end}); });
 }
 
