@@ -40,13 +40,8 @@ class Executor::StepTiling final : public Tiling {
 
   void set_workspace(size_t shared_bytes, size_t bytes_per_thread) override {
     const Step& step = executor_.plan_.steps[position_];
-    // A user is better served by a right answer in more memory, so only the sanitizers' build holds a kernel to its
-    // word.
-    if (separates_buffers && (shared_bytes > step.workspace.shared.range().max ||
-                              bytes_per_thread > step.workspace.per_thread.range().max)) {
-      fail<KernelError>("its kernel asks for {} shared bytes and {} for each thread, above its workspace bound",
-                        shared_bytes, bytes_per_thread);
-    }
+    // A user is better served by a right answer in more memory, so only the sanitizers' build checks this.
+    if (separates_buffers) require_within(step.workspace, shared_bytes, bytes_per_thread);
     const StreamPlan& stream = executor_.plan_.streams[step.stream];
     executor_.memory_.reserve(stream.shared_workspace, shared_bytes);
     executor_.memory_.reserve(stream.thread_workspace, aligned_size(bytes_per_thread) * thread_count());
@@ -56,6 +51,15 @@ class Executor::StepTiling final : public Tiling {
 
  private:
   const ShapeTask& task() const { return executor_.plan_.tasks[task_]; }
+
+  void require_within(const WorkspaceBound& bound, size_t shared_bytes, size_t bytes_per_thread) const {
+    // A model with a value of unknown rank has no memory bound to keep.
+    const auto lacks_rank = [](const Value* value) { return value != nullptr && !value->type.has_rank; };
+    if (std::ranges::any_of(node().inputs(), lacks_rank) || std::ranges::any_of(node().outputs(), lacks_rank)) return;
+    if (shared_bytes <= bound.shared.range().max && bytes_per_thread <= bound.per_thread.range().max) return;
+    fail<KernelError>("its kernel asks for {} shared bytes and {} for each thread, above its workspace bound",
+                      shared_bytes, bytes_per_thread);
+  }
 
   void* reserve_parameters(size_t bytes) override {
     std::vector<std::max_align_t>& storage = executor_.steps_[position_].parameters;
