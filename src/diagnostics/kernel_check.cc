@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "diagnostics/compare.h"
+#include "diagnostics/precision.h"
 #include "diagnostics/wording.h"
 #include "graph/context.h"
 #include "graph/structure.h"
@@ -15,21 +16,13 @@ namespace {
 // Each check compiles a small model, and a loop may run for millions of iterations.
 constexpr size_t most_checks_of_a_node = 100;
 
-// Weights may be narrow in a model that computes in float32.
-bool computes_coarsely(const std::vector<NodeReport>& nodes) {
-  const auto is_coarse = [](const ValueReport& value) {
-    const std::optional<DType> dtype = dtype_named(value.type.substr(0, value.type.find('[')));
-    return dtype && (DType::float16 | DType::bfloat16 | dtypes::narrow_floats).contains(*dtype);
-  };
-  return std::ranges::any_of(nodes, [&](const NodeReport& node) {
-    return node.op.ends_with("QuantizeLinear") || node.op == "RoundToBytes" ||
-           std::ranges::any_of(node.outputs, is_coarse) || std::ranges::any_of(node.subgraphs, computes_coarsely);
-  });
-}
-
 }  // namespace
 
-double default_tolerance(const Model& model) { return computes_coarsely(model.report().nodes) ? 2e-2 : 1e-4; }
+void KernelCheck::started(const RunView& run) {
+  Precision precision;
+  precision.started(run);
+  result_.tolerance = tolerance_.value_or(precision.default_tolerance());
+}
 
 void KernelCheck::before(const StepEvent& step) {
   if (step.operands == nullptr || !result_.matches || step.node->engine == "reference" || !is_pure(*step.node)) return;
@@ -44,29 +37,33 @@ void KernelCheck::before(const StepEvent& step) {
 void KernelCheck::after(const StepEvent& step) {
   if (!call_) return;
   step.run->synchronize();
+  const KernelCall call = take_call();
   std::string error;
-  const std::optional<std::vector<Tensor>> expected = run_reference(step, error);
+  const std::optional<std::vector<Tensor>> expected = run_reference(step, call, error);
   if (!expected)
     return blame(step, 0, std::numeric_limits<double>::infinity(), "it succeeds, where its reference fails: " + error);
   for (size_t index = 0; index < expected->size() && result_.matches; ++index) {
     const Deviation deviation = deviation_of(step.run->read_output(index), (*expected)[index]);
     result_.largest_error = std::max(result_.largest_error, deviation.error);
-    if (deviation.error > result_.tolerance) blame(step, index, deviation.error, deviation_text(deviation));
+    if (deviation.error <= result_.tolerance) continue;
+    if (!tolerance_ && may_round_input(*step.node) &&
+        deviation.error <= rounding_margin * rounding_error(step, call, (*expected)[index]))
+      continue;
+    blame(step, index, deviation.error, deviation_text(deviation));
   }
 }
 
 void KernelCheck::failed(const StepEvent& step, const std::exception& error) {
   if (!call_ || dynamic_cast<const Cancelled*>(&error) != nullptr || dynamic_cast<const LimitError*>(&error) != nullptr)
     return;
-  if (std::string ignored; run_reference(step, ignored)) {
+  if (std::string ignored; run_reference(step, take_call(), ignored)) {
     blame(step, 0, std::numeric_limits<double>::infinity(),
           fmt::format("it fails, where its reference does not: {}", error.what()));
   }
 }
 
-std::optional<std::vector<Tensor>> KernelCheck::run_reference(const StepEvent& step, std::string& error) {
-  const KernelCall call = *std::exchange(call_, std::nullopt);
-  ++result_.kernels_checked;
+std::optional<std::vector<Tensor>> KernelCheck::run_reference(const StepEvent& step, const KernelCall& call,
+                                                              std::string& error) {
   try {
     const LoneNode lone = compile_alone(call, "reference", step.node->graph().context()->registry);
     std::vector<Tensor> outputs(call.outputs.size());
@@ -76,6 +73,19 @@ std::optional<std::vector<Tensor>> KernelCheck::run_reference(const StepEvent& s
     error = failure.what();
     return std::nullopt;
   }
+}
+
+KernelCall KernelCheck::take_call() {
+  ++result_.kernels_checked;
+  return *std::exchange(call_, std::nullopt);
+}
+
+// Beside an outlier, a block's other elements lose most of their bits, so no fixed tolerance would do.
+double KernelCheck::rounding_error(const StepEvent& step, KernelCall call, const Tensor& exact) {
+  call.inputs[0].tensor = rounded_input(*step.node, call.inputs[0].tensor);
+  std::string ignored;
+  const std::optional<std::vector<Tensor>> rounded = run_reference(step, call, ignored);
+  return rounded ? deviation_of(rounded->front(), exact).error : 0;
 }
 
 void KernelCheck::blame(const StepEvent& step, size_t output, double error, const std::string& detail) {

@@ -9,26 +9,29 @@
 
 namespace treadle {
 
-// `VerifyOptions::tolerance` for a model that is given none.
-double default_tolerance(const Model& model);
-
 class KernelCheck : public Observer {
  public:
-  explicit KernelCheck(double tolerance) : result_{.tolerance = tolerance} {}
+  explicit KernelCheck(std::optional<double> tolerance) : tolerance_(tolerance) {}
 
   // Names the first kernel that differs.
   const Verification& result() const { return result_; }
 
+  void started(const RunView& run) override;
   void before(const StepEvent& step) override;
   void after(const StepEvent& step) override;
   // A kernel that fails where its reference does not also differs.
   void failed(const StepEvent& step, const std::exception& error) override;
 
  private:
-  // Takes the call in hand. Nothing if the reference fails, with `error` set.
-  std::optional<std::vector<Tensor>> run_reference(const StepEvent& step, std::string& error);
+  KernelCall take_call();
+  // Nothing if the reference fails, with `error` set.
+  static std::optional<std::vector<Tensor>> run_reference(const StepEvent& step, const KernelCall& call,
+                                                          std::string& error);
+  // How far the reference moves when its first input is rounded to bytes.
+  static double rounding_error(const StepEvent& step, KernelCall call, const Tensor& exact);
   void blame(const StepEvent& step, size_t output, double error, const std::string& detail);
 
+  std::optional<double> tolerance_;
   Verification result_;
   std::optional<KernelCall> call_;
   std::unordered_map<const Node*, size_t> checks_;

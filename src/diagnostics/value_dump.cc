@@ -19,6 +19,20 @@ bool is_data_read(const Value& value) {
          });
 }
 
+// A cache enters the graph in its order of storage, and leaves it as only the rows that change. Neither is the value
+// that the user's model has under that name.
+std::set<const Value*> cache_ports(const ModelGraph& model) {
+  std::set<const Value*> ports;
+  size_t input = model.fed_count();
+  size_t output = model.returned_count();
+  for (const StateLink& link : model.state) {
+    if (link.is_cache()) ports.insert({model.graph->inputs()[input], model.graph->outputs()[output]});
+    ++input;
+    output += link.output_count();
+  }
+  return ports;
+}
+
 class ValueDump : public Observer {
  public:
   ValueDump(std::vector<std::string> patterns, std::function<void(const DumpedValue&)> receive)
@@ -54,9 +68,10 @@ class ValueDump : public Observer {
     after_.assign(plan.steps.size(), {});
     has_match_.assign(patterns_.size(), false);
     taken_.clear();
+    const std::set<const Value*> ports = cache_ports(plan.model);
     const auto add_value = [&](Sites& sites, Operand operand) {
       const Value& value = *plan.shapes[operand.shape].value;
-      add(sites, {value.name, operand, value.producer(), &value.graph()});
+      if (!ports.contains(&value)) add(sites, {value.name, operand, value.producer(), &value.graph()});
     };
     for (size_t index = 0; index < plan.steps.size(); ++index) {
       if (const Step& step = plan.steps[index]; step.kind == Step::Kind::keep) {
@@ -78,7 +93,7 @@ class ValueDump : public Observer {
       Sites& at_end = after_[ends_branch ? step.targets[0] : plan.constructs[step.construct].exit];
       for (const Move& move : step.moves) add_value(at_end, move.to);
     }
-    for (size_t index = 0; index < plan.model.outputs.size(); ++index) {
+    for (size_t index = 0; index < plan.model.returned_count(); ++index) {
       const Operand output = plan.outputs[index];
       add(after_.empty() ? at_start_ : after_.back(),
           {plan.model.outputs[index].name, output, plan.shapes[output.shape].value->producer(),

@@ -6,7 +6,9 @@
 
 #include "base/fail.h"
 #include "diagnostics/compare.h"
+#include "diagnostics/jitter.h"
 #include "diagnostics/kernel_check.h"
+#include "diagnostics/precision.h"
 #include "diagnostics/wording.h"
 #include "treadle/dump.h"
 #include "treadle/session.h"
@@ -28,11 +30,10 @@ Tensors run_once(const Model& model, const Tensors& inputs, const VerifyOptions&
   return results;
 }
 
-double tolerance_for(const Model& model, const VerifyOptions& options) {
+void require_valid(const VerifyOptions& options) {
   if (options.tolerance && !(*options.tolerance >= 0 && std::isfinite(*options.tolerance))) {
     fail<InputError>("the tolerance must be a finite number from 0 up, not {}", *options.tolerance);
   }
-  return options.tolerance ? *options.tolerance : default_tolerance(model);
 }
 
 // The error of a run or compilation that may be at fault itself; empty if there is none.
@@ -45,6 +46,15 @@ std::string failure_of(const std::function<void()>& work) {
     return error.what();
   }
   return "";
+}
+
+Deviation worst_deviation(const Tensors& results, const Tensors& expected) {
+  Deviation worst;
+  for (const auto& [name, tensor] : expected) {
+    const Deviation deviation = deviation_of(results.at(name), tensor);
+    if (deviation.error > worst.error) worst = {deviation.error, fmt::format("{} differs: {}", name, deviation.detail)};
+  }
+  return worst;
 }
 
 class Verifier {
@@ -64,37 +74,44 @@ class Verifier {
     plain.pins = {};
     plain.disabled_passes = {};
     const Model reference = source_(plain);
-    result_.tolerance = std::max(tolerance_for(model, options_), tolerance_for(reference, options_));
-    expected_ = run_once(reference, inputs_, options_);
+    Precision as_imported;
+    Precision as_compiled;
+    expected_ = run_once(reference, inputs_, options_, &as_imported);
 
-    const Deviation worst = compare_outputs([&] { return model; });
+    const Deviation worst = compare_outputs([&] { return model; }, &as_compiled);
+    result_.tolerance =
+        options_.tolerance.value_or(std::max(as_imported.default_tolerance(), as_compiled.default_tolerance()));
     result_.largest_error = worst.error;
+    const Verification kernels = worst.error > result_.tolerance ? check_kernels(model) : Verification();
+    result_.kernels_checked = kernels.kernels_checked;
+    std::string allowance;
+    if (worst.error > result_.tolerance && std::isfinite(worst.error) && kernels.matches && !options_.tolerance) {
+      // An engine may round the inputs of a product where the file allows it, and the reference never does.
+      if (as_imported.quantizes || as_compiled.quantizes)
+        allowance = allow_for_rounding(as_imported.quantizes ? reference : model, kernels.largest_error);
+    }
     result_.matches = worst.error <= result_.tolerance;
     if (result_.matches) {
       result_.explanation = fmt::format("the outputs match the reference's: the largest error is {:.2g}, within {:.2g}",
-                                        worst.error, result_.tolerance);
+                                        worst.error, result_.tolerance) +
+                            allowance;
       return result_;
     }
     result_.explanation = deviation_text(worst);
     name_first_difference(model, reference);
-    if (!blame_kernel(model)) blame_pass(model.report().passes);
+    // Kernels come first: switching off the pass that leads to a wrong kernel would also cure the model.
+    kernels.matches ? blame_pass(model.report().passes) : blame_kernel(kernels);
     return result_;
   }
 
  private:
-  Deviation compare_outputs(const std::function<Model()>& make_model) const {
+  Deviation compare_outputs(const std::function<Model()>& make_model, Observer* observer = nullptr) const {
     Tensors outputs;
-    const std::string failure = failure_of([&] { outputs = run_once(make_model(), inputs_, options_); });
+    const std::string failure = failure_of([&] { outputs = run_once(make_model(), inputs_, options_, observer); });
     if (!failure.empty())
       return {std::numeric_limits<double>::infinity(),
               "the compiled model fails, and the reference does not: " + failure};
-    Deviation worst;
-    for (const auto& [name, expected] : expected_) {
-      const Deviation deviation = deviation_of(outputs.at(name), expected);
-      if (deviation.error > worst.error)
-        worst = {deviation.error, fmt::format("{} differs: {}", name, deviation.detail)};
-    }
-    return worst;
+    return worst_deviation(outputs, expected_);
   }
 
   // Keeping values would change what is compiled, so only those that optimisation left are compared.
@@ -138,18 +155,35 @@ class Verifier {
     result_.explanation += first->text;
   }
 
-  // Kernels come first: switching off the pass that leads to a wrong kernel would also cure the model.
-  bool blame_kernel(const Model& model) {
-    KernelCheck check(result_.tolerance);
+  Verification check_kernels(const Model& model) const {
+    KernelCheck check(options_.tolerance);
     failure_of([&] { run_once(model, inputs_, options_, &check); });
-    const Verification& found = check.result();
-    result_.kernels_checked = found.kernels_checked;
-    if (found.matches) return false;
+    return check.result();
+  }
+
+  // A last bit can tip a quantiser by a whole step, which then tips many more. Returns a line that says what it found.
+  std::string allow_for_rounding(const Model& model, double kernel_error) {
+    double spread = 0;
+    failure_of([&] {
+      spread =
+          worst_deviation(run_once(model, inputs_, options_, make_jitter().get()), run_once(model, inputs_, options_))
+              .error;
+    });
+    // A kernel passes its check with more than the tolerance only where rounding its input explains that.
+    if (kernel_error > result_.tolerance) spread = std::max(spread, kernel_error);
+    if (!std::isfinite(spread) || rounding_margin * spread <= result_.tolerance) return "";
+    result_.tolerance = rounding_margin * spread;
+    return fmt::format(
+        "\n  the model quantises its values, and rounding errors alone move its outputs by {:.2g}"
+        "\n  all {} calls of tuned kernels match their references",
+        spread, result_.kernels_checked);
+  }
+
+  void blame_kernel(const Verification& found) {
     if (result_.value.empty()) result_.node = found.node;
     result_.op = found.op;
     result_.engine = found.engine;
     result_.explanation += "\ncause: " + found.explanation;
-    return true;
   }
 
   bool matches_without(std::span<const std::string> passes) const {
@@ -189,6 +223,7 @@ class Verifier {
 
 Verification verify(const ModelSource& source, const CompileOptions& compile_options, const Tensors& inputs,
                     const VerifyOptions& options) {
+  require_valid(options);
   return Verifier(source, compile_options, inputs, options).run();
 }
 
@@ -199,7 +234,8 @@ Verification verify(const std::filesystem::path& onnx, const CompileOptions& com
 }
 
 Verification verify(const Model& model, const Tensors& inputs, const VerifyOptions& options) {
-  KernelCheck check(tolerance_for(model, options));
+  require_valid(options);
+  KernelCheck check(options.tolerance);
   try {
     run_once(model, inputs, options, &check);
   } catch (const Error&) {
@@ -207,6 +243,8 @@ Verification verify(const Model& model, const Tensors& inputs, const VerifyOptio
   }
   Verification result = check.result();
   if (result.matches) {
+    // Rounding an input may have allowed a kernel more.
+    result.tolerance = std::max(result.tolerance, result.largest_error);
     result.explanation =
         fmt::format("all {} calls of tuned kernels match their references: the largest error is {:.2g}, within {:.2g}",
                     result.kernels_checked, result.largest_error, result.tolerance);

@@ -1,4 +1,4 @@
-// The JSON forms in an exception dump's dump.json. docs/debugging.md describes the format.
+// The JSON forms in an exception dump's dump.json. docs/exception-dump.md describes the format.
 #pragma once
 
 #include <functional>

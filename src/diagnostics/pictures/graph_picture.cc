@@ -54,7 +54,8 @@ class DotWriter {
     for (const auto& [from, to] : edges_) text_ += fmt::format("n{} -> n{};\n", from, to);
     return fmt::format(
         "digraph model {{\ngraph [nodesep=0.25, ranksep=0.25{}];\n"
-        "node [fontname=\"Helvetica, sans-serif\", fontsize=10, shape=box, color=\"#777777\", height=0.3];\n"
+        "node [fontname=\"Helvetica, sans-serif\", fontsize=10, shape=box, color=\"#777777\", height=0.3, "
+        "margin=\"0.17,0.06\"];\n"
         "edge [color=\"#555555\", arrowsize=0.6];\n{}}}\n",
         count_ > most_nodes_for_best_layout ? ", nslimit=1, mclimit=0.2, splines=line" : "", text_);
   }

@@ -18,7 +18,7 @@ def fake(programs):
 
 @pytest.fixture(scope="session")
 def planted(programs):
-    """Its pass turns Sub into Add. On its engine, Abs copies and Neg fails."""
+    """Its pass turns Sub into Add. On its engine, Abs copies, Neg fails and Relu is off by the last bit."""
     return programs.parent / "lib/libtreadle_planted.so"
 
 

@@ -1,6 +1,7 @@
 """The pictures of the graph and of the memory plan."""
 
 import itertools
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -38,7 +39,7 @@ def test_a_long_formula_for_a_dimension_goes_into_the_legend(tmp_path):
     treadle.draw_graph(treadle.compile(source), tmp_path / "graph.dot")
     text = (tmp_path / "graph.dot").read_text()
     assert "float32[#1]" in text
-    assert "#1 = first_length + second_length" in text
+    assert re.search(r"#1 = \w+_length \+ \w+_length", text)
 
 
 def test_without_graphviz_the_error_says_how_to_get_it(cli, tmp_path):

@@ -96,6 +96,19 @@ def test_every_value_of_a_real_model_is_the_reference_s(minilm_path):
     model.run(feed, check_nan=True)
 
 
+@pytest.mark.parametrize("keep", [[], ["*"]])
+def test_a_cache_is_dumped_as_the_model_means_it_or_not_at_all(keep):
+    source = parse_model("""g (float[2, 1] x, float[2, n] past) => (y, present) {
+        present = Concat<axis = 1>(past, x)
+        y = Neg(x)
+    }""")
+    session = treadle.Session(treadle.compile(source, state="auto", keep=keep))
+    for x in ([[1], [2]], [[3], [4]], [[5], [6]]):
+        values = dumped(session, {"x": np.float32(x)}, "*")
+    for name, expected in (("past", [[1, 3], [2, 4]]), ("present", [[1, 3, 5], [2, 4, 6]])):
+        assert values[name,].tolist() == expected if (name,) in values else not keep
+
+
 def test_what_a_callback_raises_ends_the_run_and_reaches_the_caller():
     session = treadle.Session(treadle.compile(parse_model(CHAIN)))
     with pytest.raises(ZeroDivisionError):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treadle
-from support import parse_model
+from support import parse_model, single_node_model
 
 WITH_SUB = """g (float[4, 4] x, float[4, 4] w) => (y) {
     [project] p = MatMul(x, w)
@@ -88,6 +88,43 @@ def test_the_state_that_a_run_leaves_is_compared_too(cli, planted):
     report = cli.json("verify", model, "--state", "total=next", "--plugin", planted, status=3)
     assert report["pass"] == "planted_pass/add_for_sub"
     assert 'state "total" differs' in report["explanation"]
+
+
+def test_a_last_bit_that_tips_a_quantiser_is_no_difference_but_a_fault_still_is(registry):
+    graph = """g (float[64] x) => (y) <float step = {1}, uint8 zero = {0}> {
+        r = Relu(x)
+        q = QuantizeLinear(r, step, zero)
+        y = DequantizeLinear(q, step, zero)
+    }"""
+
+    def verify(source, sign=1, **options):
+        ties = {"x": np.full(64, sign * 10.5, np.float32)}
+        return treadle.verify(parse_model(source), ties, registry=registry, engines=ENGINES, **options)
+
+    result = verify(graph)
+    assert (result.matches, result.largest_error) == (True, pytest.approx(0.1))
+    assert "rounding errors alone" in str(result)
+    assert not verify(graph, tolerance=0.02)
+    assert verify(graph.replace("Relu", "Abs"), sign=-1).engine == "planted"
+
+    lowered = graph.replace("r = Relu(x)", "five = Constant<value_float = 5.0>() r = Sub(x, five)")
+    assert verify(lowered).pass_name == "planted_pass/add_for_sub"
+
+
+@pytest.mark.parametrize(("accuracy_level", "tolerance"), [(0, 1e-4), (4, 2e-2)])
+def test_a_product_that_the_file_lets_round_its_input_is_allowed_for(accuracy_level, tolerance):
+    random = np.random.default_rng(0)
+    feed = {"x": random.standard_normal((1, 64), np.float32)}
+    weights = {"w": random.integers(0, 256, (32, 2, 16), np.uint8), "scales": np.full(64, 0.1, np.float32)}
+    attributes = {"K": 64, "N": 32, "bits": 4, "block_size": 32, "accuracy_level": accuracy_level}
+    source = single_node_model("MatMulNBits", feed, constants=weights, domain="com.microsoft", **attributes)
+    for result in (treadle.verify(source, feed), treadle.verify(treadle.compile(source), feed)):
+        assert (result.matches, result.tolerance) == (True, tolerance)
+    # An outlier, whose weights are zero, takes the bits of the rest of its block.
+    feed["x"][0, 0], weights["w"][:, 0, 0] = 200, 0x88
+    source = single_node_model("MatMulNBits", feed, constants=weights, domain="com.microsoft", **attributes)
+    assert treadle.verify(source, feed)
+    assert treadle.verify(treadle.compile(source), feed)
 
 
 def test_a_device_is_verified(registry):

@@ -1,0 +1,48 @@
+#include "diagnostics/precision.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/probe.h"
+
+namespace treadle {
+namespace {
+
+bool rounds_to_bytes(const Node& node) {
+  const std::string& op = node.op();
+  return op.ends_with("QuantizeLinear") || op.find("QLinear") != std::string::npos ||
+         op.find("Byte") != std::string::npos || may_round_input(node);
+}
+
+}  // namespace
+
+bool may_round_input(const Node& node) {
+  return node.op() == "QuantizedLinear" && node.attributes.flag("may_round_input");
+}
+
+Tensor rounded_input(const Node& node, const Tensor& input) {
+  std::vector<float> values = read_as<float>(input);
+  const auto row = static_cast<size_t>(input.shape().back());
+  const auto block = static_cast<size_t>(std::max<int64_t>(node.attributes.integer("block_size"), 1));
+  for (size_t start = 0; start < values.size();) {
+    const std::span<float> part = std::span(values).subspan(start, std::min(block, row - start % row));
+    float step = 0;
+    for (const float value : part) step = std::max(step, std::abs(value) / 127);
+    for (float& value : part) value = step > 0 ? std::nearbyint(value / step) * step : value;
+    start += part.size();
+  }
+  Tensor rounded(input.dtype(), input.shape());
+  write_from(values, rounded);
+  return rounded;
+}
+
+void Precision::started(const RunView& run) {
+  constexpr DTypeSet narrow = DType::float16 | DType::bfloat16 | dtypes::narrow_floats;
+  for (const Step& step : Probe::of(run).plan().steps) {
+    if (step.kind != Step::Kind::launch) continue;
+    quantizes = quantizes || rounds_to_bytes(*step.node);
+    for (const Value* output : step.node->outputs()) is_narrow = is_narrow || narrow.contains(output->type.dtype);
+  }
+}
+
+}  // namespace treadle
