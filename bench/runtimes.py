@@ -82,6 +82,15 @@ class OnnxRuntime(Runtime):
         return partial(self.package.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run, None)
 
 
+class TreadleAsOnnxRuntime(OnnxRuntime):
+    """It keeps what it compiles in the folder `TREADLE_CACHE`."""
+
+    def __init__(self) -> None:
+        import treadle.ort
+
+        self.package = treadle.ort
+
+
 class OpenVino(Runtime):
     title = "OpenVINO"
     distribution = "openvino"

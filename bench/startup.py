@@ -1,10 +1,11 @@
 """How soon MiniLM answers in a fresh process, and what a shape never seen before costs it."""
 
+import os
 import statistics
 
 import numpy as np
 
-from bench.runtimes import OnnxRuntime, Treadle
+from bench.runtimes import OnnxRuntime, Treadle, TreadleAsOnnxRuntime
 from bench.settings import Settings, show_progress
 from bench.tables import table_text, timing_text
 from bench.worker import Subject, Worker
@@ -16,10 +17,13 @@ def report_startup(settings: Settings) -> None:
     source = path_of("minilm")
     optimized = settings.folder / f"minilm{OnnxRuntime.OPTIMIZED_SUFFIX}"
     OnnxRuntime().open(source, threads=1, save_optimized=optimized)
+    os.environ["TREADLE_CACHE"] = str(settings.folder / "cache")
+    TreadleAsOnnxRuntime().open(source, threads=1)
     baseline = f"{OnnxRuntime.title}, from .onnx"
     ways = {
         "Treadle, loading .trdl": (Treadle, settings.compiled(source)),
         "Treadle, compiling .onnx": (Treadle, source),
+        "`treadle.ort`, from .onnx through its cache": (TreadleAsOnnxRuntime, source),
         f"{OnnxRuntime.title}, from its pre-optimised file": (OnnxRuntime, optimized),
         **{f"{peer.title}, from .onnx": (peer, source) for peer in settings.peers},
     }

@@ -68,6 +68,7 @@ class CpuEngine : public Engine {
     run_pass(partition, "widen_float16", widen_float16);
     run_pass(partition, "gather_one_hot_products", gather_one_hot_products);
     run_pass(partition, "fuse_products", fuse_products);
+    run_pass(partition, "convolve_before_enlarging", convolve_before_enlarging);
     run_pass(partition, "fuse_rows", fuse_rows);
     run_pass(partition, "fuse_sums_of_squares", fuse_sums_of_squares);
     run_pass(partition, "fuse_elements", fuse_elements);

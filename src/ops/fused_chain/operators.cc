@@ -1,6 +1,7 @@
 #include "ops/operators.h"
 
 #include "ops/definition.h"
+#include "ops/fused_chain/resized_tap_sum.h"
 #include "treadle/extend/chain.h"
 
 namespace treadle {
@@ -120,6 +121,7 @@ void add_fused_chain_operators(Registry& registry) {
   rows.is_elementwise = false;
   registry.add_operator(std::move(chain));
   registry.add_operator(std::move(rows));
+  add_resized_tap_sum(registry);
 }
 
 }  // namespace treadle

@@ -136,6 +136,15 @@ def test_results_have_the_same_bits_at_any_thread_count_and_batch_size():
     assert model.run({"x": x[:0]})["y"].shape == (0, 1)
 
 
+@pytest.mark.parametrize("depth", [0, 1, 4, 12])
+def test_a_batch_gives_what_its_samples_give_alone(cpu_registry, depth):
+    source = tree_model("TreeEnsembleRegressor", n_targets=1, **trees_by_id("target", [0], trees=7, depth=depth))
+    model, x = treadle.compile(source, registry=cpu_registry), samples(171)
+    alone = np.concatenate([model.run({"x": sample[None]})["y"] for sample in x])
+    np.testing.assert_array_equal(model.run({"x": x})["y"], alone)
+    assert_close({"y": alone}, run_onnxruntime(source, {"x": x}))
+
+
 STUMP = {
     "n_targets": 1,
     "nodes_treeids": [0, 0, 0],

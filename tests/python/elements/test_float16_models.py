@@ -1,10 +1,11 @@
 """Float16 models run on the cpu engine in float32, with their large weights kept narrow."""
 
 import numpy as np
-import treadle
 from onnx import helper
-from support import engines_of, make_model, nodes_of, operators_of
 from tuned_kernels import assert_tuned, random_array
+
+import treadle
+from support import engines_of, make_model, nodes_of, operators_of
 
 node = helper.make_node
 
@@ -61,7 +62,7 @@ def test_data_that_is_only_moved_is_never_cast():
 
 def test_a_node_without_a_float32_kernel_goes_to_the_next_engine():
     inputs = {"x": halves(5)}
-    nodes = [node("Neg", ["x"], ["n"]), node("Atan", ["n"], ["a"]), node("Abs", ["a"], ["y"])]
+    nodes = [node("Neg", ["x"], ["n"]), node("Shrink", ["n"], ["a"], lambd=0.0), node("Abs", ["a"], ["y"])]
     model = treadle.compile(make_model(nodes, inputs, ["y"]))
     assert engines_of(model) == {"cpu", "reference"}
-    np.testing.assert_allclose(model.run(inputs)["y"], np.abs(np.arctan(inputs["x"])), rtol=2e-3)
+    np.testing.assert_allclose(model.run(inputs)["y"], np.abs(inputs["x"]), rtol=2e-3)

@@ -203,3 +203,20 @@ def test_grid_sample(cpu_registry, mode, padding, aligned):
     assert_node(
         "GridSample", cpu_registry, *feeds, mode=mode, padding_mode=padding, align_corners=aligned, tolerance=1e-6
     )
+
+
+@pytest.mark.parametrize("axis", [1, -2])
+def test_writes_into_a_cache(axis):
+    update = random_array((2, 3, 3, 5) if axis == 1 else (2, 7, 2, 5), seed=1)
+    inputs = {"cache": random_array((2, 7, 3, 5)), "update": update, "starts": np.array([1, 0])}
+    source = single_node_model("TensorScatter", inputs, opset=24, axis=axis)
+    model = assert_tuned(source, None, inputs, tolerance=0)
+    with pytest.raises(treadle.KernelError, match="at index 5"):
+        model.run(inputs | {"starts": np.array([0, 5])})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("pixels", [7, 8, 32, 67])
+def test_three_colours_change_places_with_their_pixels(cpu_registry, dtype, pixels):
+    feeds = [{"x": random_array(shape, dtype)} for shape in [(2, 3, pixels), (2, pixels, 3)]]
+    assert_node("Transpose", cpu_registry, *feeds, perm=[0, 2, 1])

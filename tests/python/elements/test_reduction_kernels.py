@@ -44,6 +44,7 @@ def test_long_sums_stay_accurate(cpu_registry, shape):
 def test_extremes_keep_nan(cpu_registry, op, axis):
     x = random_array((83, 83))
     x[np.arange(0, 83, 2), np.arange(0, 83, 2)] = np.nan
+    x[1], x[3] = np.inf, -np.inf
     assert_tuned(single_node_model(op, {"x": x}, constants={"axes": np.array([axis])}), cpu_registry, {"x": x})
 
 

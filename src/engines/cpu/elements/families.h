@@ -19,7 +19,9 @@ void add_padding_kernels(KernelTable& table);
 void add_gathering_kernels(KernelTable& table);
 void add_indexing_kernels(KernelTable& table);
 void add_generating_kernels(KernelTable& table);
+void add_cache_writing_kernel(KernelTable& table);
 void add_resizing_kernels(KernelTable& table);
+void add_resized_tap_sum_kernel(KernelTable& table);
 void add_grid_sampling_kernel(KernelTable& table);
 
 }  // namespace treadle::cpu

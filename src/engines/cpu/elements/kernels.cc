@@ -17,7 +17,9 @@ void add_element_kernels(KernelTable& table) {
   add_gathering_kernels(table);
   add_indexing_kernels(table);
   add_generating_kernels(table);
+  add_cache_writing_kernel(table);
   add_resizing_kernels(table);
+  add_resized_tap_sum_kernel(table);
   add_grid_sampling_kernel(table);
   // Views need no kernel. They are listed so that the optimiser sees the nodes on both sides of one together.
   for (const char* op : {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"}) {

@@ -74,7 +74,8 @@ class ForkWriter {
     }
     const uint32_t pair = place(high);
     place(low);
-    return {{std::isnan(bound) ? 0 : sort_key_of(bound) + 1, probe_for(nan_is_low), pair},
+    return {{std::isnan(bound) ? std::numeric_limits<SortKey<T>>::min() : sort_key_of(bound) + 1, probe_for(nan_is_low),
+             pair},
             std::max(low.depth, high.depth) + 1,
             low.column == high.column ? low.column : no_column};
   }
@@ -82,7 +83,7 @@ class ForkWriter {
   uint32_t probe_for(bool is_negated) {
     uint32_t& probe = probes_[int64_t{2} * feature_ + (is_negated ? 1 : 0)];
     if (probe == 0) {
-      probe = table_.probes.size() * walk_lanes;
+      probe = table_.probes.size() * group_samples;
       table_.probes.push_back({feature_, is_negated});
     }
     return probe;
@@ -116,7 +117,7 @@ Subtree<T> leaf_of(const ForestScoring& scoring, uint32_t leaf) {
   const uint32_t first = scoring.leaf_starts[leaf];
   const bool is_single = scoring.leaf_starts[leaf + 1] == first + 1 &&
                          static_cast<T>(scoring.weights[first].weight) == scoring.weights[first].weight;
-  return {{leaf, 0, 0}, 0, is_single ? scoring.weights[first].column : no_column};
+  return {{static_cast<SortKey<T>>(leaf), 0, 0}, 0, is_single ? scoring.weights[first].column : no_column};
 }
 
 template <class T>

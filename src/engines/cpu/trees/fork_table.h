@@ -14,18 +14,19 @@ namespace treadle::cpu {
 
 // As many walks go side by side as leave their positions in registers.
 inline constexpr int64_t walk_lanes = 8;
+// The keys of so many samples lie side by side, for each probe.
+inline constexpr int64_t group_samples = 16;
 
 template <class T>
-using SortKey = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+using SortKey = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
 // Sorts as the number does. The two zeros are equal, and NaN has the largest key.
 template <class T>
 SortKey<T> sort_key_of(T value) {
-  constexpr SortKey<T> middle = SortKey<T>{1} << (8 * sizeof(T) - 1);
+  constexpr SortKey<T> largest = std::numeric_limits<SortKey<T>>::max();
   const auto bits = std::bit_cast<SortKey<T>>(value);
-  const SortKey<T> minus = 0 - (bits >> (8 * sizeof(T) - 1));
-  const SortKey<T> key = middle + (((bits & ~middle) ^ minus) - minus);
-  return std::isnan(value) ? std::numeric_limits<SortKey<T>>::max() : key;
+  const SortKey<T> minus = bits >> (8 * sizeof(T) - 1);
+  return std::isnan(value) ? largest : ((bits & largest) ^ minus) - minus;
 }
 
 // A feature, or its negation: that turns a comparison round and keeps NaN's side, so all of ONNX's modes reduce to one.
@@ -41,7 +42,7 @@ struct Probe {
 template <class T>
 struct Fork {
   SortKey<T> bound;
-  // Times `walk_lanes`.
+  // Times `group_samples`.
   uint32_t probe;
   uint32_t pair;
 };

@@ -1,18 +1,15 @@
 // Tree ensembles. A walk waits on one load after another, so several walks go side by side: of one tree over several
-// samples or, where samples are few, of several trees over one. Each sample's leaves are added in the order of the
-// trees.
+// samples or, where samples are few, of several trees over one. Small trees are swept instead. Each sample's leaves are
+// added in the order of the trees.
 #include <algorithm>
 #include <bit>
 
 #include "engines/cpu/kernel_table.h"
-#include "engines/cpu/trees/fork_table.h"
+#include "engines/cpu/trees/sweep.h"
 #include "ops/classical/samples.h"
 
 namespace treadle::cpu {
 namespace {
-
-// Samples that go through a tree while it is in the cache.
-constexpr int64_t block_samples = 64;
 
 using Positions = std::array<uint32_t, walk_lanes>;
 
@@ -39,7 +36,7 @@ template <int64_t lane_stride, class T>
 template <class T>
 class TreeKernel : public Kernel {
  public:
-  TreeKernel(const Node& node, InstructionSet /*set*/) : TreeKernel(node, read_forest(node)) {}
+  TreeKernel(const Node& node, InstructionSet set) : TreeKernel(node, read_forest(node), set) {}
 
   std::string args_format() const override { return "{ws1}"; }
   WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes_}; }
@@ -50,11 +47,12 @@ class TreeKernel : public Kernel {
     const int64_t samples = sample_count(x);
     // Enough walks to be worth waking a thread for.
     constexpr int64_t least_walks = 2048;
-    const int64_t grain = divide_up(least_walks / walk_lanes, std::max<int64_t>(scoring_.tree_count, 1));
-    launch.threads().run_ranges(divide_up(samples, walk_lanes), grain, [&](int64_t begin, int64_t end, int thread) {
+    const int64_t unit = samples >= block_samples * launch.threads().count() ? block_samples : walk_lanes;
+    const int64_t grain = divide_up(least_walks / unit, std::max<int64_t>(scoring_.tree_count, 1));
+    launch.threads().run_ranges(divide_up(samples, unit), grain, [&](int64_t begin, int64_t end, int thread) {
       auto* scores = reinterpret_cast<double*>(launch.thread_workspace(launch.args<void*>(), thread));
-      const int64_t last = std::min(end * walk_lanes, samples);
-      for (int64_t first = begin * walk_lanes; first < last; first += block_samples) {
+      const int64_t last = std::min(end * unit, samples);
+      for (int64_t first = begin * unit; first < last; first += block_samples) {
         const int64_t count = std::min(block_samples, last - first);
         score_block(x, first, count, scores);
         scoring_.finish(std::span(scores, count * scoring_.columns), first, launch);
@@ -65,10 +63,14 @@ class TreeKernel : public Kernel {
  private:
   using Key = SortKey<T>;
 
-  TreeKernel(const Node& node, Forest forest)
+  TreeKernel(const Node& node, Forest forest, [[maybe_unused]] InstructionSet set)
       : table_(make_fork_table<T>(forest)),
         scoring_(std::move(forest.scoring)),
-        keys_in_group_(std::ssize(table_.probes) * walk_lanes) {
+        keys_in_group_(std::ssize(table_.probes) * group_samples) {
+    if constexpr (std::is_same_v<T, float>) {
+      sweep_ = sweep_for(set);
+      if (sweep_ != nullptr) sweeps_ = plan_sweeps(table_);
+    }
     if (node.input(0)->type.dtype != dtype_of<T>()) {
       for (const Branch& branch : forest.branches) converted_ = std::max<int64_t>(converted_, branch.feature + 1);
     }
@@ -76,50 +78,68 @@ class TreeKernel : public Kernel {
                        converted_ * sizeof(T);
   }
 
-  // After the scores, the workspace holds the keys, as [group of lanes, probe, lane], and then one converted sample.
+  // After the scores, the workspace holds the keys, as [group, probe, sample], and then one converted sample.
   void score_block(const TensorView& x, int64_t first, int64_t count, double* scores) const {
     std::fill_n(scores, count * scoring_.columns, scoring_.initial_score());
     auto* keys = reinterpret_cast<Key*>(scores + block_samples * scoring_.columns);
     auto* converted = reinterpret_cast<T*>(keys + block_samples * table_.probes.size());
-    const auto keys_of = [&](int64_t sample) {
-      return keys + sample / walk_lanes * keys_in_group_ + sample % walk_lanes;
-    };
     const size_t sample_bytes = x.dim(-1) * size_of(x.dtype);
     for (int64_t sample = 0; sample < count; ++sample) {
       const void* features = x.as<std::byte>() + (first + sample) * sample_bytes;
       if (converted_ > 0) convert_elements(x.dtype, features, dtype_of<T>(), converted, converted_);
-      write_keys(converted_ > 0 ? converted : static_cast<const T*>(features), keys_of(sample));
+      write_keys(converted_ > 0 ? converted : static_cast<const T*>(features), keys + key_offset(sample));
     }
 
     const int64_t grouped = count / walk_lanes * walk_lanes;
     if (grouped > 0) walk_across_samples(keys, grouped, scores);
     for (int64_t sample = grouped; sample < count; ++sample) {
-      walk_across_trees(keys_of(sample), scores + sample * scoring_.columns);
+      walk_across_trees(keys + key_offset(sample), scores + sample * scoring_.columns);
     }
   }
+
+  int64_t key_offset(int64_t sample) const { return sample / group_samples * keys_in_group_ + sample % group_samples; }
 
   void write_keys(const T* features, Key* keys) const {
     *keys = std::numeric_limits<Key>::max();
     for (const auto [feature, is_negated] : std::span(table_.probes).subspan(1)) {
-      keys += walk_lanes;
+      keys += group_samples;
       *keys = sort_key_of(is_negated ? -features[feature] : features[feature]);
     }
   }
 
-  void walk_across_samples(const Key* keys, int64_t count, double* scores) const {
+  void find_leaves(size_t number, const Key* keys, int64_t count, Key* leaves) const {
     const Fork<T>* forks = table_.forks.data();
+    const TreeEntry tree = table_.trees[number];
+    if constexpr (std::is_same_v<T, float>) {
+      if (sweep_ != nullptr && sweep_pays(std::ssize(sweeps_[number]), tree.depth, count)) {
+        return sweep_(sweeps_[number], keys, keys_in_group_, leaves);
+      }
+    }
+    for (int64_t first = 0; first < count; first += walk_lanes) {
+      Positions positions;
+#pragma GCC unroll walk_lanes
+      for (uint32_t& position : positions) position = tree.root;
+      walk<1>(forks, tree.depth, keys + key_offset(first), positions);
+#pragma GCC unroll walk_lanes
+      for (int64_t lane = 0; lane < walk_lanes; ++lane) leaves[first + lane] = forks[positions[lane]].bound;
+    }
+  }
+
+  // `count` is a multiple of `walk_lanes`.
+  void walk_across_samples(const Key* keys, int64_t count, double* scores) const {
     const int64_t columns = scoring_.columns;
     std::array<Key, block_samples> leaves{};
-    for (const TreeEntry tree : table_.trees) {
-      for (int64_t first = 0; first < count; first += walk_lanes) {
-        Positions positions;
+    for (size_t number = 0; number < table_.trees.size(); ++number) {
+      const TreeEntry tree = table_.trees[number];
+      find_leaves(number, keys, count, leaves.data());
+      if (table_.holds_weights && columns == 1) {
+        // A loop of a known length becomes vectors.
+        for (int64_t first = 0; first < count; first += walk_lanes) {
 #pragma GCC unroll walk_lanes
-        for (uint32_t& position : positions) position = tree.root;
-        walk<1>(forks, tree.depth, keys + first / walk_lanes * keys_in_group_, positions);
-#pragma GCC unroll walk_lanes
-        for (int64_t lane = 0; lane < walk_lanes; ++lane) leaves[first + lane] = forks[positions[lane]].bound;
-      }
-      if (table_.holds_weights) {
+          for (int64_t lane = 0; lane < walk_lanes; ++lane)
+            scores[first + lane] += std::bit_cast<T>(leaves[first + lane]);
+        }
+      } else if (table_.holds_weights) {
         for (int64_t sample = 0; sample < count; ++sample) {
           scores[sample * columns + tree.column] += std::bit_cast<T>(leaves[sample]);
         }
@@ -181,6 +201,9 @@ class TreeKernel : public Kernel {
   ForkTable<T> table_;
   ForestScoring scoring_;
   int64_t keys_in_group_;
+  Sweep* sweep_ = nullptr;
+  // By tree, if there is a `sweep_`.
+  std::vector<std::vector<SweepStep>> sweeps_;
   // The leading features of a sample that are converted to `T`; none if that is their type.
   int64_t converted_ = 0;
   size_t workspace_bytes_ = 0;

@@ -29,6 +29,8 @@ struct RowBlend {
   int64_t length;
   // For `extent` elements, unless the runs are longer than 1 or there is one row, of weight 1.
   float* room;
+  // Laid out like the target, which it may be, and added to it; or null. Only for runs longer than 1.
+  const float* residual = nullptr;
 };
 
 // Writes a run for each output of the taps.

@@ -1,15 +1,11 @@
 // Resize of any axes, in any order of storage.
 #include <algorithm>
 
-#include <limits>
-
 #include "base/arithmetic.h"
-#include "base/fail.h"
 #include "engines/cpu/elements/families.h"
 #include "engines/cpu/elements/movement/copier.h"
-#include "engines/cpu/elements/movement/interpolation.h"
+#include "engines/cpu/elements/movement/resize_taps.h"
 #include "engines/cpu/elements/strides.h"
-#include "ops/neural/resize_sampling.h"
 
 namespace treadle::cpu {
 namespace {
@@ -75,7 +71,6 @@ class ResizeKernel : public Kernel {
   }
 
  private:
-  static constexpr int64_t tap_bytes = sizeof(int32_t) + sizeof(float);
   using SourceRows = InlineVector<WeightedRow, 64>;
 
   bool is_nearest() const { return settings_.mode == ResizeMode::nearest; }
@@ -103,10 +98,10 @@ class ResizeKernel : public Kernel {
     }
     nest.columns = nest.outer.back();
     nest.outer.pop_back();
-    workspace = write_taps(nest.columns, workspace);
+    nest.columns.taps = write_resize_taps(settings_, nest.columns.geometry, workspace);
     for (SampledAxis& axis : nest.outer) {
       nest.rows *= axis.geometry.output;
-      if (!axis.geometry.is_unchanged()) workspace = write_taps(axis, workspace);
+      if (!axis.geometry.is_unchanged()) axis.taps = write_resize_taps(settings_, axis.geometry, workspace);
     }
     if (is_nearest() && (nest.length > 1 || input.dtype != DType::float32)) {
       nest.offsets = std::span(reinterpret_cast<int64_t*>(workspace), nest.columns.taps.outputs);
@@ -114,31 +109,6 @@ class ResizeKernel : public Kernel {
         nest.offsets[run] = nest.columns.taps.positions[run] * nest.length;
     }
     return nest;
-  }
-
-  // Returns the end of the table.
-  std::byte* write_taps(SampledAxis& axis, std::byte* workspace) const {
-    const ResizeAxis& geometry = axis.geometry;
-    if (geometry.input > std::numeric_limits<int32_t>::max()) {
-      fail<LimitError>("an axis of {} elements is too long to resize", geometry.input);
-    }
-    const int64_t count = geometry.is_unchanged() ? 1 : settings_.tap_count(geometry);
-    const int64_t entries = count * geometry.output;
-    auto* positions = reinterpret_cast<int32_t*>(workspace);
-    axis.taps = {positions, reinterpret_cast<float*>(positions + entries), count, geometry.output};
-    InlineVector<int64_t, 64> indices(count, 0);
-    InlineVector<double, 64> weights(count, 1);
-    for (int64_t output = 0; output < geometry.output; ++output) {
-      indices[0] = output;
-      if (!geometry.is_unchanged()) {
-        settings_.taps(geometry, settings_.source(geometry, output), indices.data(), weights.data());
-      }
-      for (int64_t tap = 0; tap < count; ++tap) {
-        positions[tap * geometry.output + output] = static_cast<int32_t>(indices[tap]);
-        axis.taps.weights[tap * geometry.output + output] = static_cast<float>(weights[tap]);
-      }
-    }
-    return workspace + entries * tap_bytes;
   }
 
   // Each axis that changes multiplies the rows by its taps.

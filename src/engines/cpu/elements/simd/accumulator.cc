@@ -43,6 +43,8 @@ struct Reducer {
   static HWY_INLINE V join_lanes(V totals) {
     if constexpr (identity == 0) return hn::SumOfLanes(d, totals);
     if (!hn::AllFalse(d, hn::IsNaN(totals))) return hn::Set(d, std::numeric_limits<float>::quiet_NaN());
+    // Highway's portable target starts its search from a finite number.
+    if (hn::AllTrue(d, hn::Eq(totals, hn::Set(d, identity)))) return totals;
     return kind == Accumulation::maximum ? hn::MaxOfLanes(d, totals) : hn::MinOfLanes(d, totals);
   }
 

@@ -165,6 +165,32 @@ void transpose_words(CopyAxis rows, CopyAxis columns, const uint32_t* source, ui
     }
   }
 }
+// From three planes, as those of a colour image, to pixels. The last vector overlaps the one before it.
+template <class D, class T>
+void interleave_three(D d, int64_t pixels, const T* source, int64_t plane, T* target) {
+  constexpr int64_t lanes = hn::MaxLanes(d);
+  for (int64_t next = 0; next < pixels; next += lanes) {
+    const T* first = source + std::min(next, pixels - lanes);
+    hn::StoreInterleaved3(hn::LoadU(d, first), hn::LoadU(d, first + plane), hn::LoadU(d, first + 2 * plane), d,
+                          target + 3 * (first - source));
+  }
+}
+
+// The other way.
+template <class D, class T>
+void separate_three(D d, int64_t pixels, const T* source, T* target, int64_t plane) {
+  constexpr int64_t lanes = hn::MaxLanes(d);
+  for (int64_t next = 0; next < pixels; next += lanes) {
+    T* first = target + std::min(next, pixels - lanes);
+    hn::Vec<D> red;
+    hn::Vec<D> green;
+    hn::Vec<D> blue;
+    hn::LoadInterleaved3(d, source + 3 * (first - target), red, green, blue);
+    hn::StoreU(red, d, first);
+    hn::StoreU(green, d, first + plane);
+    hn::StoreU(blue, d, first + 2 * plane);
+  }
+}
 #endif
 
 template <class T>
@@ -178,6 +204,16 @@ void copy_plane(const CopyAxis& rows, const CopyAxis& columns, const void* sourc
     if constexpr (sizeof(T) == 4) {
       if (rows.source == 1 && rows.size >= 4 && columns.size >= block_width) {
         return transpose_words(rows, columns, from, to);
+      }
+    }
+    if constexpr (sizeof(T) == 1 || sizeof(T) == 4) {
+      constexpr hn::CappedTag<T, 32 / sizeof(T)> d;
+      constexpr int64_t lanes = hn::MaxLanes(d);
+      if (rows.source == 1 && columns.size == 3 && rows.target == 3 && rows.size >= lanes) {
+        return interleave_three(d, rows.size, from, columns.source, to);
+      }
+      if (rows.source == 1 && rows.size == 3 && columns.source == 3 && columns.size >= lanes) {
+        return separate_three(d, columns.size, from, to, rows.target);
       }
     }
 #endif

@@ -18,55 +18,43 @@ constexpr D d;
 constexpr hn::RebindToSigned<D> di;
 constexpr int64_t lanes = hn::MaxLanes(d);
 
-// Sums weighted runs into one, four in each pass.
-class RunBlender {
- public:
-  HWY_INLINE RunBlender(int64_t length, float* target) : length_(length), target_(target) {}
-
-  HWY_INLINE void add(const float* run, float weight) {
-    if (weight == 0) return;
-    if (count_ == 4) pass<4>();
-    runs_[count_++] = {run, weight};
-  }
-
-  HWY_INLINE void finish() {
-    switch (count_) {
-      case 0: std::fill_n(target_, length_, 0.0F); break;
-      case 1: pass<1>(); break;
-      case 2: pass<2>(); break;
-      case 3: pass<3>(); break;
-      default: pass<4>();
-    }
-  }
-
- private:
-  template <int count>
-  HWY_INLINE void pass() {
-    const auto sum_of = [&](const auto& load) HWY_ATTR {
-      // Minus zero leaves any number as it is.
-      auto sum = has_begun_ ? load(target_) : hn::SignBit(d);
+// Sums `vectors` vectors of some runs, of which the last may be partial. `for_each_run(add)` gives each run and its
+// weight.
+template <int vectors, class Runs>
+HWY_INLINE void blend_vectors(const Runs& for_each_run, int64_t first, int64_t count, const float* residual,
+                              float* target) {
+  const int64_t last_lanes = count - (vectors - 1) * lanes;
+  const auto load = [&](const float* run, int v) HWY_ATTR __attribute__((always_inline)) {
+    run += first + v * lanes;
+    return v + 1 < vectors || last_lanes == lanes ? hn::LoadU(d, run) : load_partial(d, run, last_lanes);
+  };
+  hn::Vec<D> sums[vectors];
+  // Minus zero leaves any number as it is.
 #pragma GCC unroll 4
-      for (int run = 0; run < count; ++run) sum = hn::MulAdd(hn::Set(d, runs_[run].weight), load(runs_[run].data), sum);
-      return sum;
-    };
-    int64_t index = 0;
-    for (; index + lanes <= length_; index += lanes) {
-      hn::StoreU(sum_of([index](const float* run) HWY_ATTR { return hn::LoadU(d, run + index); }), d, target_ + index);
-    }
-    if (const int64_t rest = length_ - index; rest > 0) {
-      store_partial(sum_of([=](const float* run) HWY_ATTR { return load_partial(d, run + index, rest); }), d,
-                    target_ + index, rest);
-    }
-    has_begun_ = true;
-    count_ = 0;
+  for (int v = 0; v < vectors; ++v) sums[v] = residual != nullptr ? load(residual, v) : hn::SignBit(d);
+  for_each_run([&](const float* run, float weight) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) sums[v] = hn::MulAdd(hn::Set(d, weight), load(run, v), sums[v]);
+  });
+#pragma GCC unroll 4
+  for (int v = 0; v < vectors; ++v) {
+    float* place = target + first + v * lanes;
+    v + 1 < vectors || last_lanes == lanes ? hn::StoreU(sums[v], d, place)
+                                           : store_partial(sums[v], d, place, last_lanes);
   }
+}
 
-  int64_t length_;
-  float* target_;
-  WeightedRow runs_[4];
-  int count_ = 0;
-  bool has_begun_ = false;
-};
+template <class Runs>
+HWY_INLINE void blend_runs(const Runs& for_each_run, int64_t length, const float* residual, float* target) {
+  int64_t first = 0;
+  for (; length - first > 3 * lanes; first += 4 * lanes) {
+    blend_vectors<4>(for_each_run, first, std::min(length - first, 4 * lanes), residual, target);
+  }
+  const int64_t rest = length - first;
+  if (rest > 2 * lanes) return blend_vectors<3>(for_each_run, first, rest, residual, target);
+  if (rest > lanes) return blend_vectors<2>(for_each_run, first, rest, residual, target);
+  if (rest > 0) blend_vectors<1>(for_each_run, first, rest, residual, target);
+}
 
 // Where a row is enlarged, the positions of a vector lie within one vector of it, and need no gather.
 HWY_INLINE hn::Vec<D> elements_at(const float* row, int64_t extent, const int32_t* positions) {
@@ -105,22 +93,33 @@ void sample_elements(const float* row, int64_t extent, Taps taps, float* target)
 
 }  // namespace
 
-void interpolate_row(const RowBlend& source, const Taps& taps, float* target) {
-  const auto [rows, extent, length, room] = source;
+void interpolate_row(const RowBlend& source, const Taps& given, float* target) {
+  // Copies, which no store can be taken to change.
+  const std::span<const WeightedRow> rows = source.rows;
+  const int64_t length = source.length;
+  const float* const residual = source.residual;
+  const Taps taps = given;
   if (length == 1) {
-    if (rows.size() == 1 && rows[0].weight == 1) return sample_elements(rows[0].data, extent, taps, target);
-    RunBlender blender(extent, room);
-    for (const WeightedRow& row : rows) blender.add(row.data, row.weight);
-    blender.finish();
-    return sample_elements(room, extent, taps, target);
+    if (rows.size() == 1 && rows[0].weight == 1) return sample_elements(rows[0].data, source.extent, taps, target);
+    const auto for_each_row = [rows](const auto& add) HWY_ATTR __attribute__((always_inline)) {
+      for (const WeightedRow& row : rows) {
+        if (row.weight != 0) add(row.data, row.weight);
+      }
+    };
+    blend_runs(for_each_row, source.extent, nullptr, source.room);
+    return sample_elements(source.room, source.extent, taps, target);
   }
   for (int64_t output = 0; output < taps.outputs; ++output) {
-    RunBlender blender(length, target + output * length);
-    for (int64_t tap = output; tap < taps.count * taps.outputs; tap += taps.outputs) {
-      for (const WeightedRow& row : rows)
-        blender.add(row.data + taps.positions[tap] * length, row.weight * taps.weights[tap]);
-    }
-    blender.finish();
+    const auto for_each_run = [&](const auto& add) HWY_ATTR __attribute__((always_inline)) {
+      for (int64_t tap = output; tap < taps.count * taps.outputs; tap += taps.outputs) {
+        const int64_t offset = taps.positions[tap] * length;
+        for (const WeightedRow& row : rows) {
+          if (const float weight = row.weight * taps.weights[tap]; weight != 0) add(row.data + offset, weight);
+        }
+      }
+    };
+    blend_runs(for_each_run, length, residual != nullptr ? residual + output * length : nullptr,
+               target + output * length);
   }
 }
 

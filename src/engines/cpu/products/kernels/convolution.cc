@@ -22,7 +22,10 @@ int64_t joined_taps(const Node& node) {
   const Type& input = node.input(0)->type;
   const Type& output = node.output()->type;
   const int64_t taps = weights.dim(-1).value();
-  const bool tiles_output = input.has_rank && output.has_rank && output.dim(-1) == input.dim(-1) * taps;
+  // From the attributes, since a rewrite may restate the input's size, and the answer must be the same at load.
+  const Integers& extra = attributes.integers("output_padding");
+  const bool tiles_output = input.has_rank && output.has_rank && attributes.integers("output_shape").empty() &&
+                            settings.pad_end(axis) == 0 && (extra.empty() || extra.back() == 0);
   return tiles_output && settings.stride(axis) == taps && settings.dilation(axis) == 1 && settings.pad_begin(axis) == 0
              ? std::max<int64_t>(taps, 1)
              : 1;

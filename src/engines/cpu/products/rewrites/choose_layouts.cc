@@ -57,6 +57,8 @@ class LayoutChooser {
       choose_for_convolution(node);
     } else if (node.op() == "MaxPool" || node.op() == "AveragePool") {
       try_channels_last(node, {image(node.input(0), node)});
+    } else if (node.op() == "Shape") {
+      if (Value* source = channels_last_source(node.input(0))) node.set_input(0, source);
     } else if (node.definition().is_view) {
       follow_view(node);
     } else if (!spare_transposition(node) && std::ranges::any_of(node.inputs(), channels_last_source)) {
