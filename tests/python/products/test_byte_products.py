@@ -62,6 +62,20 @@ def test_dynamic_quantisation(cpu_registry, op, shape, weights, attributes, dtyp
     assert computing_operators(model) == ["ByteLinear" if op == "MatMul" else "ByteConv"]
 
 
+def test_dynamic_quantisation_with_a_bias_that_is_rounded_in_each_run():
+    source = dynamic_model(*PRODUCTS[2])
+    cast, scaled = source.graph.node[2], source.graph.node[4]
+    cast.input[0], scaled.output[0] = "biased", "y"
+    bias = [
+        make_node("Div", ["b", "scales"], ["steps"]),
+        make_node("Cast", ["steps"], ["whole_steps"], to=TensorProto.INT32),
+        make_node("Add", ["sums", "whole_steps"], ["biased"]),
+    ]
+    del source.graph.node[5:]
+    source.graph.node.extend(bias)
+    assert "ByteConv" in operators_of(check_against_reference(source, batch_feeds(PRODUCTS[2][1])[1:]))
+
+
 def test_dynamic_quantisation_with_groups_is_float32(cpu_registry):
     source = dynamic_model("Conv", (6, 5, 5), (6, 1, 3, 3), {"group": 6}, np.uint8)
     model = check_against_reference(source, batch_feeds((6, 5, 5)), cpu_registry)
@@ -146,3 +160,49 @@ def test_quantising_rounds_halves_to_even_and_saturates(cpu_registry, dtype):
     y = check_against_reference(source, [{"x": x}], cpu_registry, tolerance=0).run({"x": x})
     limits = np.iinfo(dtype)
     np.testing.assert_array_equal(*y.values(), np.clip(np.rint(x * 4) + 3, limits.min, limits.max))
+
+
+@pytest.mark.parametrize("large_rows", [1, 9, 40])
+@pytest.mark.parametrize(
+    ("op", "shape", "weights"), [("MatMul", (23, 400), (400, 53)), ("Conv", (1, 44, 5, 7), (53, 44, 3, 3))]
+)
+def test_a_few_large_weights_among_small_ones_do_not_saturate(cpu_registry, op, shape, weights, large_rows):
+    """Without VNNI, neighbours that sum to more than 128 take a path of their own."""
+    w = codes(np.int8, *weights) // 2
+    by_depth = w if op == "MatMul" else w.swapaxes(0, 1)
+    for row in range(large_rows):
+        start = row * 10 % len(by_depth)
+        by_depth[start : start + 2, (row * 13 + 52) % 53].T[...] = [(64, 65), (-128, -128), (127, 127), (-64, -65)][
+            row % 4
+        ]
+    nodes = [make_node(op + "Integer", ["x", "w"], ["sums"]), make_node("Cast", ["sums"], ["y"], to=TensorProto.FLOAT)]
+    feeds = [{"x": np.full(shape, 255, np.uint8)}, {"x": codes(np.uint8, *shape)}]
+    model = check_against_reference(make_model(nodes, feeds[0], ["y"], {"w": w}), feeds, cpu_registry, tolerance=0)
+    assert ("ByteLinear" if op == "MatMul" else "ByteConv") in operators_of(model)
+
+
+@pytest.mark.parametrize("constants", [(), ("w", "w_zero_point")])
+@pytest.mark.parametrize(("op", "shape", "weights", "attributes"), PRODUCTS)
+def test_operands_that_only_the_run_tells_are_multiplied_as_floats(op, shape, weights, attributes, constants):
+    nodes = [
+        make_node("DynamicQuantizeLinear", ["x"], ["bytes", "scale", "zero_point"]),
+        make_node(op + "Integer", ["bytes", "w", "zero_point", "w_zero_point"], ["sums"], **attributes),
+        make_node("Add", ["sums", "b"], ["biased"]),
+        make_node("Cast", ["biased"], ["y"], to=TensorProto.FLOAT),
+    ]
+    inputs = {
+        "x": normal(2, *shape),
+        "w": codes(np.uint8, *weights),
+        "w_zero_point": np.array(131, np.uint8),
+        "b": codes(np.int16, column_count(op, weights), *[1] * (len(weights) - 2)).astype(np.int32),
+    }
+    fixed = {name: inputs.pop(name) for name in constants}
+    model = check_against_reference(make_model(nodes, inputs, ["y", "scale"], fixed), [inputs], tolerance=0)
+    assert not any("Integer" in name for name in operators_of(model))
+
+
+def test_dynamic_quantisation_alone(cpu_registry):
+    node = make_node("DynamicQuantizeLinear", ["x"], ["bytes", "scale", "zero_point"])
+    source = make_model([node], {"x": (np.float32, ["count"])}, list(node.output))
+    feeds = [{"x": normal(count) + shift} for count in (0, 1, 3, 4, 37, 40_001) for shift in (-9, 1, 9)]
+    check_against_reference(source, [*feeds, {"x": np.zeros(5, np.float32)}], cpu_registry, tolerance=0)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 from product_checks import check_against_reference, normal
+
 from support import make_model, operators_of, single_node_model
 
 CONVOLUTIONS = [
@@ -59,6 +60,17 @@ def test_convolution_on_an_input_of_unknown_rank(group):
     check_against_reference(source, [{"x": normal(1, 6, 4)}, {"x": normal(3, 6, 1)}])
 
 
+@pytest.mark.parametrize("channels", [8, 40])
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_depthwise_convolution_at_the_edges_of_any_image(cpu_registry, taps, stride, channels):
+    constants = {"w": normal(channels, 1, 3, taps), "b": normal(channels)}
+    attributes = {"group": channels, "strides": [2, stride], "dilations": [2, 1], "pads": [5, taps + 9, 2, taps // 2]}
+    inputs = {"x": (np.float32, ["batch", channels, "height", "width"])}
+    source = single_node_model("Conv", inputs, constants=constants, **attributes)
+    sizes = [(1, 1, 1), (2, 3, 7), (1, 5, 8), (2, 17, 41)]
+    check_against_reference(source, [{"x": normal(n, channels, h, w)} for n, h, w in sizes], cpu_registry)
+
+
 def residual_block(channels, group, activation, pads=(1, 1, 1, 1)):
     nodes = [
         make_node("Conv", ["x", "w", "b"], ["product"], pads=pads, group=group),
@@ -69,9 +81,10 @@ def residual_block(channels, group, activation, pads=(1, 1, 1, 1)):
     return make_model(nodes, {"x": (np.float32, ["batch", channels, "height", "width"])}, ["y"], constants)
 
 
-@pytest.mark.parametrize("activation", ["Relu", "HardSwish"])
+@pytest.mark.parametrize("activation", ["Relu", "HardSwish", "Sigmoid"])
 @pytest.mark.parametrize(
-    ("channels", "group", "op"), [(5, 1, "FusedConv"), (19, 19, "FusedConv"), (71, 1, "WinogradConv")]
+    ("channels", "group", "op"),
+    [(5, 1, "FusedConv"), (19, 19, "FusedConv"), (24, 24, "FusedConv"), (71, 1, "WinogradConv")],
 )
 def test_convolution_with_its_whole_epilogue(cpu_registry, channels, group, op, activation):
     sizes = [(1, 1, 1), (0, 4, 4), (2, 3, 5), (1, 23, 22)]

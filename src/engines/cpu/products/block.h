@@ -30,6 +30,7 @@ struct Block {
   // Where the next block's weights start, in floats from `weights`. They are fetched into the second-level cache at an
   // even pace while this block computes, so that reading and arithmetic overlap. They need not exist.
   int64_t next_weights;
+
   // For narrow weights, with the block's place in them.
   const NarrowWeights* narrow = nullptr;
   int64_t first_row = 0;

@@ -18,7 +18,7 @@ constexpr int64_t row_block_floats(InstructionSet set) { return set >= Instructi
 constexpr int64_t most_block_rows = 64 * tile_rows;
 // Weights up to this size stay in the cache while the rows pass by, in small blocks.
 constexpr int64_t resident_weight_floats = 80 << 10;
-constexpr int64_t passing_block_floats = 4 << 10;
+constexpr int64_t passing_block_floats = 16 << 10;
 constexpr int64_t least_block_rows = 8 * tile_rows;
 
 // The stretch of the sum that one pass over the output adds: some whole runs, or a part of one.
@@ -146,6 +146,7 @@ class BlockedProduct {
                              .panel_stride = product_.panel_stride,
                              .activation = is_last ? product_.activation : Activation{},
                              .next_weights = (end < panels.end ? first_weight(part, end) : after_blocks) - weights,
+
                              .narrow = product_.narrow_weights,
                              .first_row = part.start,
                              .first_column = column};
@@ -159,6 +160,7 @@ class BlockedProduct {
   BlockKernel kernel_;
   int64_t panels_;
   bool is_resident_;
+
   int64_t run_groups_ = 1;
   int64_t cuts_per_run_ = 1;
 };

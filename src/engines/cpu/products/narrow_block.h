@@ -39,6 +39,8 @@ struct NarrowWeights {
   const int32_t* byte_zero_points = nullptr;
   const int32_t* code_sums = nullptr;
   ByteScale input = {};
+  // The kernel's own note on the columns in hand.
+  std::span<const Run> saturating_steps = {};
 };
 
 // Reads `codes`, and multiplies them as floats. It takes a single run.

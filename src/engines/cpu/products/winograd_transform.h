@@ -33,6 +33,8 @@ struct WinogradTransforms {
   void (*input)(const float* image, const ImageTile& tile, int64_t channels, float* transformed, int64_t stride);
   // To 4 x 4 pixels.
   void (*output)(const float* transformed, int64_t stride, int64_t channels, const ImageTile& tile, const Epilogue&);
+  // That reads the channels in multiples of this.
+  int64_t lanes;
 };
 
 WinogradTransforms winograd_transforms(InstructionSet set);

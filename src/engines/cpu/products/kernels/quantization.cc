@@ -43,6 +43,37 @@ class RoundToBytesKernel : public Kernel {
   InputRounding rounding_;
 };
 
+class DynamicQuantizeKernel : public Kernel {
+ public:
+  DynamicQuantizeKernel(const Node& /*node*/, InstructionSet set) : rounding_(byte_rounding(set)) {}
+
+  void launch(Launch& launch) const override {
+    const float* x = launch.input(0).as<float>();
+    auto* bytes = launch.output(0).as<uint8_t>();
+    const int64_t count = launch.input(0).size();
+    const ByteScale scale = rounding_.measure(x, count, launch.threads());
+    *launch.output(1).as<float>() = scale.scale;
+    *launch.output(2).as<uint8_t>() = scale.zero_point;
+    const int64_t words = count / bytes_per_word;
+    launch.threads().run_ranges(words, least_piece_floats / bytes_per_word,
+                                [&](int64_t begin, int64_t end, int /*thread*/) {
+                                  rounding_.to_bytes(x + begin * bytes_per_word, (end - begin) * bytes_per_word, scale,
+                                                     bytes + begin * bytes_per_word);
+                                });
+    // The last word would reach past the output.
+    std::array<uint8_t, bytes_per_word> last{};
+    rounding_.to_bytes(x + words * bytes_per_word, count % bytes_per_word, scale, last.data());
+    std::copy_n(last.begin(), count % bytes_per_word, bytes + words * bytes_per_word);
+  }
+
+ private:
+  ByteRounding rounding_;
+};
+
+Verdict check_dynamic_quantization(const Node& node) {
+  return node.outputs().size() == 3 ? check_plain_formats(node) : Verdict::no("needs all three outputs");
+}
+
 Verdict check_rounding(const Node& node) {
   return is_channels_last(*node.input(0)) && is_channels_last(*node.output()) ? Verdict::yes()
                                                                               : check_plain_formats(node);
@@ -178,7 +209,8 @@ void add_quantization_kernels(KernelTable& table) {
   table.push_back({"ByteConv", DType::float32, check_byte_convolution, build_kernel<ByteProductKernel>});
   table.push_back({"RoundToBytes", DType::float32, check_rounding, build_kernel<RoundToBytesKernel>});
   table.push_back({"BlockQuantizedMatMul", DType::float32, check_block_product});
-  table.push_back({"DynamicQuantizeLinear", DType::float32});
+  table.push_back(
+      {"DynamicQuantizeLinear", DType::float32, check_dynamic_quantization, build_kernel<DynamicQuantizeKernel>});
   table.push_back({"QuantizeLinear", DType::float32, check_byte_conversion});
   table.push_back({"DequantizeLinear", DType::int8 | DType::uint8, check_byte_conversion});
   for (const char* op : {"MatMulInteger", "ConvInteger"}) {

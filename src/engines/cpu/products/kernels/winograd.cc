@@ -30,7 +30,8 @@ class WinogradKernel : public ProductKernel {
         filters_(node.input(1)->type.dim(0).value()),
         channels_(node.input(1)->type.dim(1).value()),
         input_row_(round_up(channels_, panel_width)),
-        product_row_(std::min(round_up(filters_, panel_width), block_columns)) {
+        product_row_(std::min(round_up(filters_, panel_width), block_columns)),
+        block_tiles_(filters_ < block_columns ? 4 * tile_rows : most_block_tiles) {
     for (int64_t tile = 0; tile < most_block_tiles; ++tile) {
       input_offsets_[tile] = tile * input_row_;
       product_offsets_[tile] = tile * product_row_;
@@ -50,7 +51,7 @@ class WinogradKernel : public ProductKernel {
     plan.tiles_across = divide_up(plan.width.output, winograd::output_side);
     plan.tiles = x.dim(0) * plan.tiles_down * plan.tiles_across;
     const int64_t threads = tiling.thread_count();
-    plan.tile_blocks = divide_up(plan.tiles, most_block_tiles);
+    plan.tile_blocks = divide_up(plan.tiles, block_tiles_);
     // Every block of tiles reads all the weights, so while there are few, threads share out the filters instead.
     plan.filter_parts = std::clamp<int64_t>(threads / plan.tile_blocks, 1, divide_up(filters_, block_columns));
     if (plan.filter_parts == 1) {
@@ -114,7 +115,7 @@ class WinogradKernel : public ProductKernel {
                          .input_offsets = input_offsets_.data(),
                          .output_offsets = product_offsets_.data(),
                          .rows = static_cast<int>(tiles.size()),
-                         .columns = static_cast<int>(round_up(count, panel_width)),
+                         .columns = static_cast<int>(round_up(count, transforms_.lanes)),
                          .runs = single_run,
                          .run_length = channels_,
                          .panel_stride = panel_stride,
@@ -147,6 +148,8 @@ class WinogradKernel : public ProductKernel {
   // The floats of one tile at one position, before and after the product.
   int64_t input_row_;
   int64_t product_row_;
+  // With few filters the transformed tiles are what fills the cache.
+  int64_t block_tiles_;
   std::array<int64_t, most_block_tiles> input_offsets_{};
   std::array<int64_t, most_block_tiles> product_offsets_{};
 };

@@ -51,7 +51,9 @@ Value* replace_dynamic_product(const Match& match, Builder& graph) {
       (convolves(product) && !scalar_of(match["scales"]))) {
     return nullptr;
   }
-  return build_byte_product(graph, product, match["x"], {}, *weights, nullptr);
+  Value* y = build_byte_product(graph, product, match["x"], {}, *weights, nullptr);
+  if (match["bias"] == nullptr) return y;
+  return graph.add("Add", {y, graph.add("Mul", {graph.cast(match["bias"], DType::float32), match["all_scales"]})});
 }
 
 // The bytes become floats that count steps, and so are rounded to the same bytes again.
@@ -72,6 +74,31 @@ Value* replace_static_product(const Match& match, Builder& graph) {
   return graph.add("Add", {y, graph.constant(Tensor::of(bias.shape(), read_as<float>(bias)))});
 }
 
+bool is_single(const Value* zero_point) {
+  return zero_point == nullptr ||
+         (zero_point->type.has_rank && zero_point->type.rank() <= 1 && zero_point->type.size() == 1);
+}
+
+bool has_float_form(const Node& product) {
+  return is_single(product.input(2)) && (is_single(product.input(3)) || integer_weights(product, nullptr));
+}
+
+// For operands or zero points that only the run will tell. Floats count exactly while the sums stay below 2^24, which
+// they must up to a depth of 258, and beyond that they round as the Cast would.
+Value* replace_with_float_product(const Match& match, Builder& graph) {
+  const Node& product = match.node("sums");
+  if (!has_float_form(product)) return nullptr;
+  const auto centered = [&](size_t operand) {
+    Value* codes = graph.cast(product.input(operand), DType::float32);
+    Value* zero_point = product.input(operand + 2);
+    return zero_point != nullptr ? graph.add("Sub", {codes, graph.cast(zero_point, DType::float32)}) : codes;
+  };
+  const std::optional<ByteWeights> weights = integer_weights(product, nullptr);
+  const Values operands{centered(0), weights ? graph.constant(weights->dequantized()) : centered(1)};
+  Value* y = graph.add(convolves(product) ? "Conv" : "MatMul", operands, product.attributes);
+  return match["bias"] != nullptr ? graph.add("Add", {y, graph.cast(match["bias"], DType::float32)}) : y;
+}
+
 Value* replace_dequantized_product(const Match& match, Builder& graph) {
   const Node& product = match.root();
   const int64_t column_axis = column_axis_of(product);
@@ -86,7 +113,8 @@ Value* replace_dequantized_product(const Match& match, Builder& graph) {
 }  // namespace
 
 Verdict check_integer_product(const Node& node) {
-  return integer_weights(node, nullptr) ? check_plain_formats(node) : Verdict::no("needs constant weights");
+  return has_float_form(node) ? check_plain_formats(node)
+                              : Verdict::no("takes a list of zero points only for constant weights");
 }
 
 void use_byte_products(Graph& partition) {
@@ -101,13 +129,15 @@ void use_byte_products(Graph& partition) {
   const Pattern dynamic_sums = sums_of(op("DynamicQuantizeLinear", {"x"}).shared().as("bytes"));
   const Pattern x = op("DequantizeLinear", {"bytes", "input_scale", maybe("input_zero_point")}).shared().as("x");
   const Pattern weights = op("DequantizeLinear", {"codes", "scales", maybe("zero_points")}).shared().as("weights");
+  const auto gives_floats = [](const Match& match) { return match.root().output()->type.dtype == DType::float32; };
   const Rewrite rewrites[] = {
       {.name = "dynamic_byte_product",
-       .pattern = op("Mul", {op("Cast", {dynamic_sums}), op("Mul", {"input_scale", constant("scales")}).shared()}),
+       .pattern = op("Mul", {op("Cast", {either({dynamic_sums, op("Add", {dynamic_sums, "bias"})})}),
+                             op("Mul", {"input_scale", constant("scales")}).shared().as("all_scales")}),
        .replace = replace_dynamic_product},
       {.name = "static_byte_product",
        .pattern = op("Cast", {either({sums_of("bytes"), op("Add", {sums_of("bytes"), constant("bias")})})}),
-       .when = [](const Match& match) { return match.root().output()->type.dtype == DType::float32; },
+       .when = gives_floats,
        .replace = replace_static_product},
       {.name = "dequantized_byte_product",
        .pattern = either({op("MatMul", {x, weights}), op("Gemm", {x, weights, maybe("bias")}),
@@ -115,6 +145,11 @@ void use_byte_products(Graph& partition) {
        .replace = replace_dequantized_product},
   };
   apply_rewrites(partition, rewrites);
+  const Rewrite last_resort{.name = "float_product_of_bytes",
+                            .pattern = op("Cast", {either({sums_of("bytes"), op("Add", {sums_of("bytes"), "bias"})})}),
+                            .when = gives_floats,
+                            .replace = replace_with_float_product};
+  apply_rewrites(partition, {&last_resort, 1});
 }
 
 }  // namespace treadle::cpu

@@ -18,6 +18,38 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int64_t float_lanes = hn::MaxLanes(Floats());
 
+// Whether loading and storing the first lanes alone costs nothing.
+inline constexpr bool has_masks = HWY_TARGET == HWY_AVX3;
+
+// Hides a value from the optimiser, which would otherwise derive more addresses from it than there are registers.
+template <class T>
+HWY_INLINE void keep_in_register(T& value) {
+  asm("" : "+r"(value));
+}
+
+// Into the second-level cache. The address need not exist.
+HWY_INLINE void fetch_later(const void* start, int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside the array
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + bytes), 0, 2);
+}
+
+// Into the first-level cache. The address need not exist.
+HWY_INLINE void fetch_soon(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Left to choose among the instruction's forms, GCC moves sums between registers in an unrolled loop.
+HWY_INLINE void add_product(Vector a, Vector b, Vector& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // As an operand itself, an element of an array would stay in memory.
+  auto total = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+  sum.raw = total;
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 HWY_INLINE Vector hard_sigmoid(Vector x, Vector slope, Vector shift) {
   return at_most(relu(Floats(), hn::MulAdd(x, slope, shift)), hn::Set(Floats(), 1.0F));
 }

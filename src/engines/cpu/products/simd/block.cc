@@ -19,19 +19,9 @@ struct FloatTiles {
     if (width <= vectors) return tile_rows;
     return float_lanes > 1 ? 10 - 2 * width : 0;
   }
-  static constexpr bool is_one_instruction = float_lanes > 1;
+  static constexpr bool is_unrolled = float_lanes > 1;
 
-  // Left to choose among the instruction's forms, GCC moves sums between registers in an unrolled loop.
-  static HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    // As an operand itself, an element of an array would stay in memory.
-    auto total = sum.raw;
-    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
-    sum.raw = total;
-#else
-    sum = hn::MulAdd(a, b, sum);
-#endif
-  }
+  static HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) { add_product(a, b, sum); }
 
   template <class Tile>
   static HWY_INLINE void compute(const Block& block, Tile& tile, Lookahead ahead) {
@@ -42,9 +32,70 @@ struct FloatTiles {
   }
 };
 
+// For short runs, where what a tile does before and after its sum counts, and weights are too few to need fetching. The
+// order of each sum is that of `FloatTiles`.
+struct ShallowTiles : FloatTiles {
+  template <int Rows, int Vectors>
+  static HWY_INLINE void compute(const Block& block, Tile<Rows, Vectors>& tile, Lookahead /*ahead*/) {
+    tile.fetch_results();
+    sum_runs(block, tile, std::make_integer_sequence<int, Rows * Vectors>());
+    tile.finish();
+  }
+
+  // A pack makes each sum a variable of its own. With `add_product` in this short loop, GCC keeps two copies of each.
+  template <int Rows, int Vectors, int... Index>
+  static HWY_INLINE void sum_runs(const Block& block, Tile<Rows, Vectors>& tile,
+                                  std::integer_sequence<int, Index...> /*indices*/) {
+    const float* rows[Rows];
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) {
+      const float* start = tile.input_row(row);
+      keep_in_register(start);
+      rows[row] = start;
+    }
+    Vector sums[Rows * Vectors];
+    ((sums[Index] = Index < Vectors ? tile.bias(Index) : sums[Index % Vectors]), ...);
+    auto run = block.runs.begin();
+    do {
+      const float* weights = block.weights + run->weight_row * panel_width;
+      int64_t k = run->input_offset;
+      const int64_t end = k + block.run_length;
+      do {
+        ((sums[Index] = hn::MulAdd(hn::Set(Floats(), rows[Index / Vectors][k]),
+                                   load_from_panels(weights, block.panel_stride, Index % Vectors), sums[Index])),
+         ...);
+        weights += panel_width;
+        keep_in_register(++k);
+      } while (k != end);
+    } while (++run != block.runs.end());
+    ((tile.sums[Index / Vectors][Index % Vectors] = sums[Index]), ...);
+  }
+};
+
+template <int Vectors>
+constexpr auto shallow_tiles = compute_equal_tiles<ShallowTiles, std::max(FloatTiles::rows_of(Vectors), 1), Vectors>;
+
+void compute_float_strip(const Block& strip) {
+  constexpr int64_t longest_short_run = 64;
+  constexpr int least_rows = 4 * tile_rows;
+  if (strip.run_length > longest_short_run || strip.rows < least_rows || strip.run_length == 0 || strip.runs.empty()) {
+    return compute_strip<FloatTiles>(strip);
+  }
+  static constexpr std::array kinds{shallow_tiles<1>, shallow_tiles<2>, shallow_tiles<3>, shallow_tiles<4>};
+  const int vectors = divide_up(strip.columns, float_lanes);
+  const int whole = strip.rows - strip.rows % FloatTiles::rows_of(vectors);
+  kinds[vectors - 1](strip, 0, whole, {});
+  if (whole == strip.rows) return;
+  Block rest = strip;
+  rest.rows -= whole;
+  rest.input_offsets += whole;
+  rest.output_offsets += whole;
+  compute_strip<FloatTiles>(rest);
+}
+
 }  // namespace
 
-void compute_block(const Block& block) { compute_tiles<FloatTiles>(block); }
+void compute_block(const Block& block) { compute_tiles<FloatTiles, compute_float_strip>(block); }
 
 }  // namespace treadle::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,3 +1,5 @@
+#include <memory>
+
 #include "engines/cpu/products/narrow_block.h"
 #include "engines/cpu/targets.h"
 
@@ -20,6 +22,10 @@ HWY_INLINE Vector subtract_product(Vector sums, Vector factors, uint32_t factor)
   return hn::BitCast(Floats(), hn::Sub(hn::BitCast(d, sums), hn::Mul(hn::BitCast(d, factors), hn::Set(d, factor))));
 }
 
+HWY_INLINE Vector load_weights(const Block& block, int64_t row, int v) {
+  return load_from_panels(block.weights + row * panel_width, block.panel_stride, v);
+}
+
 // Of the codes of one row of the input, each less the zero point.
 HWY_NOINLINE uint32_t sum_row(const Block& block, const float* row) {
   const WordVector ones = hn::Set(Words(), 0x01010101);
@@ -35,27 +41,60 @@ HWY_NOINLINE uint32_t sum_row(const Block& block, const float* row) {
   return static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(Words(), sums)) - count * block.narrow->input.zero_point);
 }
 
-template <bool Vnni>
+enum class ByteDot : uint8_t {
+  // In 16 bits, where each operand takes two registers.
+  widened,
+  // Sums pairs of products in 16 bits. The few steps at which that can saturate are put right afterwards.
+  paired,
+  vnni,
+};
+
+template <ByteDot Dot>
 struct ByteTiles {
-  // Without VNNI each operand takes two registers.
-  static constexpr int vectors = Vnni ? 4 : 2;
+  static constexpr int vectors = Dot == ByteDot::vnni ? 4 : 2;
   static constexpr int rows_of(int width) {
     if (width > vectors) return 0;
-    return has_many_registers ? tile_rows : 4;
+    if (has_many_registers) return tile_rows;
+    return Dot == ByteDot::paired ? 5 : 4;
   }
-  static constexpr bool is_one_instruction = Vnni;
+  static constexpr bool is_unrolled = Dot != ByteDot::widened;
 
   static HWY_INLINE void accumulate(Vector input, Vector weights, Vector& sum) {
-#if HWY_TARGET == HWY_AVX3
-    // With no cast in between, the sum stays in its register.
-    if constexpr (Vnni) {
+    if constexpr (Dot == ByteDot::widened) {
+      sum = as_floats(add_byte_dot<false>(as_words(input), as_words(weights), as_words(sum)));
+    } else {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+      // With no cast in between, the sum stays in its register.
       auto total = sum.raw;
-      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(input.raw), "v"(weights.raw));
+      if constexpr (Dot == ByteDot::vnni) {
+        asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(input.raw), "v"(weights.raw));
+      } else {
+        decltype(total) pairs;
+        asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                     : "+v"(total), "=&v"(pairs)
+                     : "v"(input.raw), "v"(weights.raw), "v"(hn::Set(Halves(), 1).raw));
+      }
       sum.raw = total;
-      return;
-    }
 #endif
-    sum = as_floats(add_byte_dot<false>(as_words(input), as_words(weights), as_words(sum)));
+    }
+  }
+
+  template <int Rows, int Vectors>
+  static HWY_INLINE void restore_saturated_sums(const Block& block, Tile<Rows, Vectors>& tile) {
+    for (const Run& step : block.narrow->saturating_steps) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        const Vector weights = load_weights(block, step.weight_row, v);
+#pragma GCC unroll 6
+        for (int row = 0; row < Rows; ++row) {
+          const Vector input = hn::Set(Floats(), tile.input_row(row)[step.input_offset]);
+          Vector saturated = hn::Zero(Floats());
+          accumulate(input, weights, saturated);
+          const WordVector others = hn::Sub(as_words(tile.sums[row][v]), as_words(saturated));
+          tile.sums[row][v] = as_floats(add_byte_dot<false>(as_words(input), as_words(weights), others));
+        }
+      }
+    }
   }
 
   // Until they are scaled, the tile's sums hold the bits of integers.
@@ -72,6 +111,7 @@ struct ByteTiles {
       return subtract_product(hn::Zero(Floats()), tile.load(own(narrow.code_sums), v), narrow.input.zero_point);
     });
     for (const Run& run : block.runs) RunSums<ByteTiles, Tile<Rows, Vectors>>(block, tile).add(run, ahead);
+    if constexpr (Dot == ByteDot::paired) restore_saturated_sums(block, tile);
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       if (narrow.byte_zero_points == nullptr) break;
@@ -94,10 +134,54 @@ struct ByteTiles {
   }
 };
 
-BlockKernel choose_byte_kernel(bool has_vnni) {
-  if (has_vnni) return compute_tiles<ByteTiles<may_have_vnni>>;
-  return compute_tiles<ByteTiles<false>>;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+
+void compute_strip_without_vnni(const Block& strip) {
+  // Two weights whose sum is no larger in magnitude keep two products with bytes within 16 bits.
+  constexpr int16_t largest_safe_pair = 128;
+  // Putting a step right takes as long as three, and widening adds half to each.
+  constexpr int64_t steps_for_each_saturating = 8;
+  // Fewer do not repay the search.
+  constexpr int least_rows = 5;
+  constexpr int64_t most_steps = 192;
+  if (strip.rows < least_rows) return compute_strip<ByteTiles<ByteDot::widened>>(strip);
+
+  // Left unset, since most of it stays unused.
+  alignas(Run) std::byte storage[most_steps * sizeof(Run)];
+  auto* const steps = reinterpret_cast<Run*>(storage);
+  const int64_t limit = std::min(std::ssize(strip.runs) * strip.run_length / steps_for_each_saturating, most_steps);
+  const int last_vector = strip.columns > float_lanes ? 1 : 0;
+  const auto pair_sums = [&](int64_t row, int v) HWY_ATTR {
+    return hn::Abs(multiply_byte_pairs(hn::Set(Words(), 0x01010101), as_words(load_weights(strip, row, v))));
+  };
+  int64_t count = 0;
+  for (const Run& run : strip.runs) {
+    for (int64_t k = 0; k < strip.run_length; ++k) {
+      const HalfVector largest = hn::Max(pair_sums(run.weight_row + k, 0), pair_sums(run.weight_row + k, last_vector));
+      if (HWY_LIKELY(hn::AllFalse(Halves(), hn::Gt(largest, hn::Set(Halves(), largest_safe_pair))))) continue;
+      if (count == limit) return compute_strip<ByteTiles<ByteDot::widened>>(strip);
+      std::construct_at(steps + count++, Run{run.input_offset + k, run.weight_row + k});
+    }
+  }
+  NarrowWeights narrow = *strip.narrow;
+  narrow.saturating_steps = {steps, static_cast<size_t>(count)};
+  Block noted = strip;
+  noted.narrow = &narrow;
+  compute_strip<ByteTiles<ByteDot::paired>>(noted);
 }
+
+BlockKernel choose_byte_kernel([[maybe_unused]] bool has_vnni) {
+#if HWY_TARGET == HWY_AVX3
+  if (has_vnni) return compute_tiles<ByteTiles<ByteDot::vnni>>;
+#endif
+  return compute_tiles<ByteTiles<ByteDot::paired>, compute_strip_without_vnni>;
+}
+
+#else
+
+BlockKernel choose_byte_kernel(bool /*has_vnni*/) { return compute_tiles<ByteTiles<ByteDot::widened>>; }
+
+#endif
 
 }  // namespace
 }  // namespace treadle::cpu::HWY_NAMESPACE

@@ -54,9 +54,9 @@ class GroupSums {
       const int64_t offset = first_scale_ + group / block_groups_ * panel_width;
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) {
-        const Vector excess = hn::MulSub(load(block_.narrow->zero_points + offset, scale_stride_, v),
+        const Vector excess = hn::MulSub(load_from_panels(block_.narrow->zero_points + offset, scale_stride_, v),
                                          hn::Set(d, 1 / middle), hn::Set(d, 1.0F));
-        const Vector factor = hn::Mul(excess, load(block_.narrow->scales + offset, scale_stride_, v));
+        const Vector factor = hn::Mul(excess, load_from_panels(block_.narrow->scales + offset, scale_stride_, v));
 #pragma GCC unroll 6
         for (int row = 0; row < Rows; ++row) {
           const RoundedGroup& input = rows_[row][group];
@@ -69,10 +69,6 @@ class GroupSums {
 
  private:
   static constexpr int panels = Tile<Rows, Vectors>::panels;
-
-  static HWY_INLINE Vector load(const float* panel, int64_t stride, int v) {
-    return hn::LoadU(Floats(), panel + v * float_lanes / panel_width * stride + v * float_lanes % panel_width);
-  }
 
   HWY_INLINE void add_group(int64_t group, const float* words, int64_t stride, const float* scales) {
     const Words d;
@@ -89,7 +85,7 @@ class GroupSums {
       WordVector nibbles[Vectors];
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) {
-        const WordVector both = as_words(load(word, stride, v));
+        const WordVector both = as_words(load_from_panels(word, stride, v));
         nibbles[v] = hn::And(step % 2 == 0 ? both : hn::ShiftRight<4>(both), low_nibbles);
       }
 #pragma GCC unroll 4
@@ -109,7 +105,7 @@ class GroupSums {
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) {
         const Vector dot = hn::ConvertTo(Floats(), dots[row][v].total(hn::Set(d, input.offset)));
-        const Vector scale = hn::Mul(load(scales, scale_stride_, v), hn::Set(Floats(), input.scale));
+        const Vector scale = hn::Mul(load_from_panels(scales, scale_stride_, v), hn::Set(Floats(), input.scale));
         tile_.sums[row][v] = hn::MulAdd(dot, scale, tile_.sums[row][v]);
       }
     }

@@ -30,7 +30,7 @@ class RunSums {
     }
     int64_t k = -block_.run_length;
     // Tall tiles are limited by how many instructions the core can start, so theirs are as few as can be.
-    if constexpr (Arithmetic::is_one_instruction && Tile::rows >= 4) {
+    if constexpr (Arithmetic::is_unrolled && Tile::rows >= 4) {
       while (k <= -group_steps) {
         fetch_next_block(ahead);
 #pragma GCC unroll 4
@@ -55,7 +55,10 @@ class RunSums {
   HWY_INLINE void fetch_next_block(Lookahead& ahead) const {
     keep_in_register(ahead.distance);
 #pragma GCC unroll 4
-    for (const float* panel : weights_) fetch_later(panel, ahead.distance);
+    for (const float* panel : weights_) {
+      fetch_later(panel, ahead.distance);
+      if (HWY_UNLIKELY(ahead.step > line_bytes)) fetch_later(panel, ahead.distance + line_bytes);
+    }
     ahead.distance += ahead.step - group_steps * line_bytes;
   }
 

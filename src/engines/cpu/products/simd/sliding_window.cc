@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "engines/cpu/products/simd/sliding_window.cc"
 #include <hwy/foreach_target.h>
 
-#include "engines/cpu/products/simd/activate-inl.h"
+#include "engines/cpu/products/simd/depthwise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
@@ -143,6 +143,7 @@ class WindowRow {
 };
 
 void slide_over_pixels(const SlidingWindow& job, Part pixels) {
+  if (job.reduction == Reduction::weighted_sum && convolve_narrow_windows(job, pixels.begin, pixels.end)) return;
   const int64_t width = job.axes[2].output;
   for (int64_t row = pixels.begin / width; row * width < pixels.end; ++row) {
     const int64_t begin = std::max<int64_t>(pixels.begin - row * width, 0);

@@ -18,16 +18,9 @@ namespace treadle::cpu::HWY_NAMESPACE {
 inline constexpr bool has_many_registers = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON;
 inline constexpr int64_t line_bytes = 64;
 
-// Hides a value from the optimiser, which would otherwise derive more addresses from it than there are registers.
-template <class T>
-HWY_INLINE void keep_in_register(T& value) {
-  asm("" : "+r"(value));
-}
-
-// Into the second-level cache. The address need not exist.
-HWY_INLINE void fetch_later(const void* start, int64_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside the array
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + bytes), 0, 2);
+// Vector `v` of a row that runs on through panels which are `stride` floats apart.
+HWY_INLINE Vector load_from_panels(const float* row, int64_t stride, int v) {
+  return hn::LoadU(Floats(), row + v * float_lanes / panel_width * stride + v * float_lanes % panel_width);
 }
 
 // The rows from `first_row` of a block that is no wider than the tile.
@@ -79,18 +72,19 @@ class Tile {
 
  private:
   HWY_INLINE size_t last_lanes() const { return block_.columns - (Vectors - 1) * float_lanes; }
-  // Masks cost nothing on AVX-512, so it is spared the branch.
+
   HWY_INLINE bool is_last_whole() const {
-    return float_lanes == 1 || (HWY_TARGET != HWY_AVX3 && HWY_LIKELY(block_.columns == Vectors * float_lanes));
+    return float_lanes == 1 || (!has_masks && HWY_LIKELY(block_.columns == Vectors * float_lanes));
   }
 
   HWY_INLINE void fetch_rows(const float* matrix) const {
+    // Left to itself, GCC keeps these addresses for the stores, on the stack.
+    const int64_t* offsets = block_.output_offsets + first_row_;
+    keep_in_register(offsets);
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
-      const float* start = matrix + block_.output_offsets[first_row_ + row];
-      keep_in_register(start);
 #pragma GCC unroll 4
-      for (int panel = 0; panel < panels; ++panel) __builtin_prefetch(start + panel * panel_width);
+      for (int panel = 0; panel < panels; ++panel) __builtin_prefetch(matrix + offsets[row] + panel * panel_width);
     }
   }
 
@@ -110,7 +104,7 @@ class Tile {
     const int64_t* const offsets = block_.output_offsets + first_row_;
     const size_t lanes = last_lanes();
     // Without masks, a last vector that is not whole goes by way of the stack.
-    constexpr bool has_masks = HWY_TARGET == HWY_AVX3;
+
     const bool is_whole = is_last_whole();
     HWY_ALIGN float spare[Rows * float_lanes];
 #pragma GCC unroll 6
@@ -135,7 +129,7 @@ class Tile {
 inline constexpr int64_t group_steps = 4;
 
 // A tile's share of fetching the next block. In each run it starts `distance` bytes from its own weights, and for each
-// group of steps fetches one line of each panel, then moves on by `step` bytes.
+// group of steps fetches the next `step` bytes of each panel, which are at most two lines.
 struct Lookahead {
   int64_t distance;
   int64_t step;
@@ -146,7 +140,7 @@ struct Lookahead {
 };
 
 template <class Tiles, int Rows, int Vectors>
-void compute_strip(const Block& strip, int64_t first_row, int64_t end_row, Lookahead ahead) {
+void compute_equal_tiles(const Block& strip, int64_t first_row, int64_t end_row, Lookahead ahead) {
   if constexpr (Rows <= Tiles::rows_of(Vectors)) {
     for (int64_t row = first_row; row < end_row; row += Rows, ahead.pass_tiles(1, strip.run_length)) {
       Tile<Rows, Vectors> tile(strip, row);
@@ -158,38 +152,50 @@ void compute_strip(const Block& strip, int64_t first_row, int64_t end_row, Looka
 inline constexpr int most_tile_vectors = 4;
 
 template <class Tiles, int... Index>
-constexpr auto list_strips(std::integer_sequence<int, Index...> /*indices*/) {
-  return std::array{&compute_strip<Tiles, Index / most_tile_vectors + 1, Index % most_tile_vectors + 1>...};
+constexpr auto list_tile_kinds(std::integer_sequence<int, Index...> /*indices*/) {
+  return std::array{&compute_equal_tiles<Tiles, Index / most_tile_vectors + 1, Index % most_tile_vectors + 1>...};
 }
 
 // `Tiles` has the usual width of a tile in `vectors`, the most rows of each width in `rows_of(vectors)`, which may be
-// 0, and `compute(block, tile, lookahead)`.
+// 0, and `compute(block, tile, lookahead)`. This takes a block as wide as one of them, and leaves out a dear
+// activation.
 template <class Tiles>
+void compute_strip(const Block& strip) {
+  static constexpr auto kinds =
+      list_tile_kinds<Tiles>(std::make_integer_sequence<int, tile_rows * most_tile_vectors>());
+  const int vectors = divide_up(strip.columns, float_lanes);
+  // Tiles of nearly equal height keep more sums in flight than full ones and a remainder do.
+  const int tiles = (strip.rows - 1) / Tiles::rows_of(vectors) + 1;
+  const int height = (strip.rows - 1) / tiles + 1;
+  const int tall_tiles = strip.rows - tiles * (height - 1);
+  // A single tile reads its own weights as fast as they arrive.
+  Lookahead ahead{strip.next_weights * int64_t{sizeof(float)},
+                  tiles == 1 ? line_bytes : (int{group_steps * line_bytes} - 1) / tiles + 1};
+  const int kind = (height - 1) * most_tile_vectors + vectors - 1;
+  const int tall_rows = tall_tiles * height;
+  kinds[kind](strip, 0, tall_rows, ahead);
+  ahead.pass_tiles(tall_tiles, strip.run_length);
+  if (tall_tiles < tiles) kinds[kind - most_tile_vectors](strip, tall_rows, strip.rows, ahead);
+}
+
+// Cuts a block into strips as wide as `Tiles` takes them.
+template <class Tiles, BlockKernel ComputeStrip = compute_strip<Tiles>>
 void compute_tiles(const Block& block) {
-  static constexpr auto strips = list_strips<Tiles>(std::make_integer_sequence<int, tile_rows * most_tile_vectors>());
   Block strip = block;
   for (int column = 0; column < block.columns; column += strip.columns) {
     int vectors = std::min<int>(divide_up(block.columns - column, float_lanes), most_tile_vectors);
     // A wider tile keeps more sums in flight where the rows are few, and spares the last vector a tile of its own.
     const int rows_to_fit = vectors == Tiles::vectors + 1 ? 1 : block.rows;
-    if (vectors > Tiles::vectors && Tiles::rows_of(vectors) < rows_to_fit) vectors = Tiles::vectors;
+    // Inside a panel, it could reach into the next.
+    if (Tiles::rows_of(vectors) < rows_to_fit || column % panel_width != 0)
+      vectors = std::min(vectors, int{Tiles::vectors});
     strip.columns = std::min<int>(vectors * float_lanes, block.columns - column);
     strip.first_column = block.first_column + column;
     strip.weights = block.weights + column / panel_width * block.panel_stride + column % panel_width;
     strip.bias = block.bias != nullptr ? block.bias + column : nullptr;
     strip.residual = block.residual != nullptr ? block.residual + column : nullptr;
     strip.output = block.output + column;
-    // Tiles of nearly equal height keep more sums in flight than full ones and a remainder do.
-    const int tiles = (block.rows - 1) / Tiles::rows_of(vectors) + 1;
-    const int height = (block.rows - 1) / tiles + 1;
-    const int tall_tiles = block.rows - tiles * (height - 1);
-    Lookahead ahead{block.next_weights * int64_t{sizeof(float)},
-                    std::min((int{group_steps * line_bytes} - 1) / tiles + 1, int{line_bytes})};
-    const int kind = (height - 1) * most_tile_vectors + vectors - 1;
-    const int tall_rows = tall_tiles * height;
-    strips[kind](strip, 0, tall_rows, ahead);
-    ahead.pass_tiles(tall_tiles, block.run_length);
-    if (tall_tiles < tiles) strips[kind - most_tile_vectors](strip, tall_rows, block.rows, ahead);
+    ComputeStrip(strip);
   }
   if (needs_own_pass(block.activation)) {
     activate_rows(block.activation, block.output, {block.output_offsets, static_cast<size_t>(block.rows)},

@@ -55,12 +55,30 @@ HWY_INLINE void transform_products(const float* source, int64_t stride, Vector (
 
 HWY_INLINE bool contains(IndexRange range, int64_t index) { return index >= range.begin && index < range.end; }
 
+constexpr int64_t line_floats = 16;
+
+// The processor cannot follow so many streams by itself. Fetches the next line of each position, and this line's share
+// of the pixels that the next tile adds, in the order of memory.
+HWY_INLINE void fetch_ahead(const float* image, const ImageTile& tile, int64_t channel, const float* transformed,
+                            int64_t stride) {
+  constexpr int64_t bytes = sizeof(float);
+  int64_t source = (tile.offset + side * tile.pixel_stride + output_side * channel) * bytes;
+  uintptr_t target = reinterpret_cast<uintptr_t>(transformed) + (channel + line_floats) * bytes;
+  for (int64_t row = 0; row < side; ++row, source += tile.row_stride * bytes) {
+#pragma GCC unroll 4
+    for (int64_t x = 0; x < output_side; ++x) fetch_later(image, source + x * line_floats * bytes);
+#pragma GCC unroll 6
+    for (int64_t x = 0; x < side; ++x, target += stride * bytes) fetch_soon(target);
+  }
+}
+
 void transform_input(const float* image, const ImageTile& place, int64_t channels, float* transformed, int64_t stride) {
   const Floats d;
   const ImageTile tile = place;
   HWY_ALIGN float half[side * side * float_lanes];
   for (int64_t channel = 0; channel < channels; channel += float_lanes) {
     const size_t lanes = std::min(channels - channel, float_lanes);
+    if (channel % line_floats == 0) fetch_ahead(image, tile, channel, transformed, stride);
     Vector line[side];
     for (int64_t row = 0; row < side; ++row) {
       const int64_t offset = tile.offset + row * tile.row_stride + channel;
@@ -108,8 +126,7 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
         const int64_t offset = tile.offset + row * tile.row_stride + x * tile.pixel_stride + channel;
         Vector y = hn::Add(line[x], shift);
         if (residual != nullptr) y = hn::Add(y, load_partial(d, residual + offset, lanes));
-        lanes == float_lanes ? hn::StoreU(activated(activation, y), d, output + offset)
-                             : store_partial(activated(activation, y), d, output + offset, lanes);
+        store_lanes(activated(activation, y), output + offset, lanes);
       }
     }
   }
@@ -122,7 +139,7 @@ void transform_output(const float* transformed, int64_t stride, int64_t channels
   activate_rows(activation, output + tile.offset, {offsets.data(), count}, channels);
 }
 
-WinogradTransforms list_transforms() { return {transform_input, transform_output}; }
+WinogradTransforms list_transforms() { return {transform_input, transform_output, float_lanes}; }
 
 }  // namespace
 }  // namespace treadle::cpu::HWY_NAMESPACE
