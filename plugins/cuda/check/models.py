@@ -40,13 +40,18 @@ def median_milliseconds(call: Callable[[], object]) -> float:
     return 1000 * statistics.median(times[10:])
 
 
-def captured(call: Callable[[], object]) -> Callable[[], None]:
+def replay_milliseconds(call: Callable[[], object]) -> float:
+    """Of a CUDA Graph that PyTorch captures; NaN if the module does something that cannot be captured."""
     with torch.cuda.stream(torch.cuda.Stream()):
         call()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        call()
-    return graph.replay
+    try:
+        with torch.cuda.graph(graph):
+            call()
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        return float("nan")
+    return median_milliseconds(graph.replay)
 
 
 class Check:
@@ -115,7 +120,7 @@ class Check:
         out = {name: output.contiguous() for name, output in zip(self.network.outputs, eager(), strict=True)}
         ours = [median_milliseconds(lambda session=session: session.run(feed, out=out)) for session in sessions]
         with torch.inference_mode():
-            return [*ours, median_milliseconds(eager), median_milliseconds(captured(eager))]
+            return [*ours, median_milliseconds(eager), replay_milliseconds(eager)]
 
 
 if __name__ == "__main__":

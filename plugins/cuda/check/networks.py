@@ -45,8 +45,10 @@ class Decoder(torch.nn.Module):
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         ids, mask, positions, *past = inputs
         cache = transformers.DynamicCache()
-        for layer in range(len(past) // 2):
-            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        for index, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            # An update with the past itself would copy it, which PyTorch's own decoding does not.
+            cache.update(keys[:, :, :0], values[:, :, :0], index)
+            cache.layers[index].keys, cache.layers[index].values = keys, values
         logits = self.model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 

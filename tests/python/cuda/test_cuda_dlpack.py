@@ -1,6 +1,7 @@
 """Tensors that stay on the device: made-up ones on the stand-in, and PyTorch's on a GPU."""
 
 import ctypes
+import enum
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import pytest
 import treadle
 from support import assert_close, parse_model
 
-HOST, OTHER_DEVICE = 1, 12
+# PyTorch names devices by an enumeration too.
+HOST, OTHER_DEVICE = enum.IntEnum("DeviceType", {"host": 1, "other": 12})
 MODEL = parse_model("twice (float[n, 3] x) => (float[n, 3] y, int64[n, 1] z) { y = Add(x, x) z = ArgMax<axis = 1>(x) }")
 X = np.array([[1, 5, 2], [7, 0, 3]], np.float32)
 
