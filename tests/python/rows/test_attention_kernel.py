@@ -86,6 +86,12 @@ def test_windows_follow_the_cache(cpu_registry, attributes, cache):
     check_attention(cpu_registry, runs, **attributes)
 
 
+@pytest.mark.parametrize("attributes", [{"is_causal": 1}, {"left_window_size": 70}], ids=str)
+def test_threads_that_share_one_head_give_the_same_bits(cpu_registry, attributes):
+    runs = [operands(queries, queries, size=32, heads=1, key_heads=1) for queries in (104, 160, 197, 256)]
+    check_attention(cpu_registry, runs, **attributes)
+
+
 @pytest.mark.parametrize(("name", "number"), [("q", np.nan), ("k", np.nan), ("v", np.nan), ("v", np.inf)])
 def test_padding_that_is_not_finite_spreads_as_in_the_formula(cpu_registry, name, number):
     runs = []

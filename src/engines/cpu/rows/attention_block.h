@@ -1,6 +1,7 @@
 // Attention of a few queries of one head, on plain pointers.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -38,6 +39,20 @@ inline bool zeroes_row(const AttentionOptions& options, float sum) {
 // The summary of a query's softmax: its largest score, and the sum of its weights relative to that.
 inline constexpr int64_t summary_size = 2;
 
+// Keys or values where they lie. The stride is in elements.
+struct StridedRows {
+  const void* data;
+  bool is_float16;
+  int64_t stride;
+  int64_t count;
+  int64_t size;
+
+  int64_t element_bytes() const { return is_float16 ? sizeof(uint16_t) : sizeof(float); }
+  const std::byte* row(int64_t index) const {
+    return static_cast<const std::byte*>(data) + index * stride * element_bytes();
+  }
+};
+
 // Strides are in elements.
 struct AttentionBlock {
   AttentionOptions options;
@@ -70,17 +85,6 @@ Size attention_workspace(Size keys, Size size, Size value_size) {
   // Many queries keep a chunk of scores, and up to four keep all of theirs. All is rounded up to vectors or tiles.
   return (size + value_size + attention_most_chunk_keys + 32) * attention_block_queries + keys * 4;
 }
-
-// Keys or values where they lie. The stride is in elements.
-struct StridedRows {
-  const void* data;
-  bool is_float16;
-  int64_t stride;
-  int64_t count;
-  int64_t size;
-
-  int64_t element_bytes() const { return is_float16 ? sizeof(uint16_t) : sizeof(float); }
-};
 
 struct AttentionFunctions {
   // The workspace is aligned for vectors.

@@ -22,12 +22,9 @@ void fetch(const std::array<StridedRows, 2>& operands, int64_t heads) {
   const auto& [keys, values] = operands;
   const int64_t half = divide_up(keys.count, 2);
   const int64_t bytes = heads * std::min(keys.size, values.size) * keys.element_bytes();
-  const auto start = [](const StridedRows& rows, int64_t row) {
-    return static_cast<const std::byte*>(rows.data) + row * rows.stride * rows.element_bytes();
-  };
   for (int64_t row = 0; row < half; ++row) {
     const int64_t later = std::min(row + half, keys.count - 1);
-    const std::array streams{start(keys, row), start(values, row), start(keys, later), start(values, later)};
+    const std::array streams{keys.row(row), values.row(row), keys.row(later), values.row(later)};
     for (int64_t byte = 0; byte < bytes; byte += buffer_alignment) {
 #pragma GCC unroll 4
       for (const volatile std::byte* stream : streams) [[maybe_unused]]

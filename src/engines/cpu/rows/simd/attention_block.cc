@@ -260,18 +260,17 @@ void attend_together(const AttentionBlock& block, int64_t first, int64_t count, 
   }
 }
 
+// Which queries go together decides where chunks begin, and so the last bits. It is therefore settled within each
+// block of `attention_block_queries`, however many of those a thread takes.
 void attend(const AttentionBlock& block, float* workspace) {
-  const int64_t spare = block.queries % lanes;
-  const int64_t together = spare <= few_queries ? block.queries - spare : block.queries;
-  for (int64_t first = 0; first < together;) {
+  for (int64_t first = 0; first < block.queries;) {
+    const int64_t left = std::min(block.queries, round_up(first + 1, attention_block_queries)) - first;
+    const int64_t together = left % lanes <= few_queries ? left - left % lanes : left;
     // A single vector would leave the multipliers waiting for loads, so four become two and two.
-    const int64_t vectors = divide_up(together - first, lanes) == most_vectors + 1 ? 2 : most_vectors;
-    const int64_t count = std::min(vectors * lanes, together - first);
-    attend_together(block, first, count, workspace);
+    const int64_t vectors = divide_up(together, lanes) == most_vectors + 1 ? 2 : most_vectors;
+    const int64_t count = together > 0 ? std::min(vectors * lanes, together) : left;
+    (together > 0 ? attend_together : attend_few)(block, first, count, workspace);
     first += count;
-  }
-  for (int64_t first = together; first < block.queries; first += few_at_once) {
-    attend_few(block, first, std::min<int64_t>(few_at_once, block.queries - first), workspace);
   }
 }
 
@@ -282,8 +281,7 @@ void gather(const StridedRows& rows, float* target) {
   const int64_t element_bytes = rows.element_bytes();
   const hn::Rebind<uint16_t, Floats> halves;
   for (int64_t row = 0; row < count; ++row, target += size) {
-    const auto* later =
-        static_cast<const std::byte*>(data) + std::min(row + rows_ahead, count - 1) * stride * element_bytes;
+    const std::byte* later = rows.row(std::min(row + rows_ahead, count - 1));
     for (int64_t byte = 0; byte < size * element_bytes; byte += buffer_alignment) __builtin_prefetch(later + byte);
     for_vectors(size, [&](int64_t i, auto width) HWY_ATTR {
       if (!is_float16)
