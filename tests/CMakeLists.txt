@@ -6,6 +6,7 @@ treadle_add_sources(treadle_tests ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(treadle_tests PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/testing/include
   ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(treadle_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated ${FLATBUFFERS_INCLUDE_DIR})
+target_include_directories(treadle_tests SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 # The time goes into the library, so optimising the tests would only slow the build.
 target_compile_options(treadle_tests PRIVATE -O0)
 # The kit is linked as a file, since its target would bring the library a second time.
