@@ -1,12 +1,12 @@
 // Linear regression and classification.
 #include <array>
-#include <numeric>
 
 #include "ops/classical/families.h"
 #include "ops/classical/samples.h"
 #include "ops/classical/scores.h"
 #include "ops/collection/key_list.h"
 #include "ops/work_meter.h"
+#include "ops/math/line_sums.h"
 
 namespace treadle {
 namespace {
@@ -26,7 +26,7 @@ Dim check_linear_model(Inference& op, int64_t scores) {
 
 // Calls `use(sample, scores)` with the raw scores of each sample.
 void score_linearly(const Launch& launch, int64_t count, const std::function<void(int64_t, std::span<double>)>& use) {
-  const std::vector<double> x = read_as<double>(launch.input(0));
+  const std::vector<float> x = read_as<float>(launch.input(0));
   const int64_t features = launch.input(0).dim(-1);
   const Reals& coefficients = launch.attributes().reals("coefficients");
   const Reals& intercepts = launch.attributes().reals("intercepts");
@@ -34,10 +34,10 @@ void score_linearly(const Launch& launch, int64_t count, const std::function<voi
   WorkMeter meter(launch);
   for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
     meter.add(std::ssize(coefficients));
-    const double* row = x.data() + sample * features;
+    const float* row = x.data() + sample * features;
     for (int64_t index = 0; index < count; ++index) {
       const double intercept = intercepts.empty() ? 0 : intercepts[index];
-      scores[index] = std::transform_reduce(row, row + features, coefficients.data() + index * features, intercept);
+      scores[index] = intercept + dot_product(row, coefficients.data() + index * features, features);
     }
     use(sample, scores);
   }

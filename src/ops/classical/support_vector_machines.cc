@@ -8,6 +8,7 @@
 #include "ops/classical/samples.h"
 #include "ops/classical/scores.h"
 #include "ops/collection/key_list.h"
+#include "ops/math/line_sums.h"
 #include "ops/neural/choice.h"
 #include "ops/work_meter.h"
 
@@ -25,7 +26,7 @@ class Similarities {
  public:
   Similarities(const Launch& launch, int64_t support_count, int64_t linear_count)
       : meter_(launch),
-        x_(read_as<double>(launch.input(0))),
+        x_(read_as<float>(launch.input(0))),
         features_(launch.input(0).dim(-1)),
         count_(support_count > 0 ? support_count : linear_count),
         vectors_(launch.attributes().reals(support_count > 0 ? "support_vectors" : "coefficients")),
@@ -44,13 +45,10 @@ class Similarities {
   }
 
  private:
-  double between(const double* x, const float* vector) const {
+  double between(const float* x, const float* vector) const {
     const double gamma = parameters_[0];
-    if (kind_ == KernelFunction::radial) {
-      const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
-      return std::exp(-gamma * std::transform_reduce(x, x + features_, vector, 0.0, std::plus(), squared_gap));
-    }
-    const double dot = std::transform_reduce(x, x + features_, vector, 0.0);
+    if (kind_ == KernelFunction::radial) return std::exp(-gamma * squared_distance(x, vector, features_));
+    const double dot = dot_product(x, vector, features_);
     if (kind_ == KernelFunction::linear) return dot;
     const double base = gamma * dot + parameters_[1];
     if (kind_ == KernelFunction::sigmoid) return std::tanh(base);
@@ -59,7 +57,7 @@ class Similarities {
   }
 
   WorkMeter meter_;
-  std::vector<double> x_;
+  std::vector<float> x_;
   int64_t features_;
   int64_t count_;
   const Reals& vectors_;

@@ -1,7 +1,7 @@
 // Operators that draw random numbers. A node keeps no state, so one with a seed draws the same numbers in every call.
 #include <bit>
 #include <cmath>
-#include <numbers>
+#include <optional>
 #include <random>
 
 #include "ops/definition.h"
@@ -23,13 +23,24 @@ class RandomSource {
     const auto low = static_cast<double>(generator_() >> 6);
     return (high * 0x1p26 + low) * 0x1p-53;
   }
-  // By the transform of Box and Muller.
+  // By Marsaglia's polar method, which gives two at a time.
   double normal() {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return radius * std::cos(2 * std::numbers::pi * uniform());
+    if (spare_normal_) return *std::exchange(spare_normal_, std::nullopt);
+    while (true) {
+      const double x = centered();
+      const double y = centered();
+      const double square = x * x + y * y;
+      if (square >= 1) continue;
+      const double factor = std::sqrt(-2 * std::log(square) / square);
+      spare_normal_ = y * factor;
+      return x * factor;
+    }
   }
 
  private:
+  // In (-1, 1), and never 0.
+  double centered() { return (static_cast<double>(generator_()) + 0.5) * 0x1p-31 - 1; }
+
   static uint32_t seed_of(const Attributes& attributes) {
     if (!attributes.has("seed")) return std::random_device()();
     const float seed = attributes.real("seed");
@@ -38,6 +49,7 @@ class RandomSource {
   }
 
   std::mt19937 generator_;
+  std::optional<double> spare_normal_;
 };
 
 void draw_uniform(Launch& launch) {

@@ -119,6 +119,27 @@ float code_at(const TensorView& tensor, const Shape& position, int64_t packing) 
   return static_cast<float>(tensor.as<uint8_t>()[offset / packing] >> (offset % packing * bits) & ((1 << bits) - 1));
 }
 
+// The usual case, a table of embeddings: whole rows of a matrix, with blocks along them.
+void decode_table_row(const Launch& op, int64_t row, int64_t packing, float middle, std::span<float> decoded) {
+  const TensorView data = op.input(0);
+  const int64_t width = std::ssize(decoded);
+  const uint8_t* codes = data.as<uint8_t>() + row * data.dim(1);
+  if (packing == 1) convert_elements(data.dtype, codes, DType::float32, decoded.data(), width);
+  const int64_t bits = 8 / packing;
+  for (int64_t byte = 0; packing > 1 && byte < data.dim(1); ++byte) {
+    for (int64_t part = 0; part < packing; ++part)
+      decoded[byte * packing + part] = static_cast<float>(codes[byte] >> (part * bits) & ((1 << bits) - 1));
+  }
+  const int64_t block_size = op.input(2).dim(1) == 1 ? width : op.attributes().integer("block_size");
+  for (Shape block{row, 0}; block[1] * block_size < width; ++block[1]) {
+    const float zero_point = op.input(3) ? code_at(op.input(3), block, packing) : middle;
+    const float scale = code_at(op.input(2), block, 1);
+    const int64_t first = block[1] * block_size;
+    for (float& number : decoded.subspan(first, std::min(block_size, width - first)))
+      number = (number - zero_point) * scale;
+  }
+}
+
 void run_block_gather(Launch& op) {
   const Attributes& attributes = op.attributes();
   const TensorView data = op.input(0);
@@ -134,6 +155,14 @@ void run_block_gather(Launch& op) {
   picked.back() *= packing;
   const int64_t size = std::exchange(picked[gather_axis], std::ssize(indices));
   std::vector<float> result(op.output(0).size());
+  if (data.rank() == 2 && gather_axis == 0 && block_axis == 1) {
+    for (int64_t row = 0; row < picked[0]; ++row) {
+      if (indices[row] < -size || indices[row] >= size) continue;
+      decode_table_row(op, (indices[row] + size) % size, packing, middle,
+                       std::span(result).subspan(row * picked[1], picked[1]));
+    }
+    return write_from(result, op.output(0));
+  }
   Shape position = picked;
   for (int64_t output = 0; output < std::ssize(result); ++output) {
     for (int64_t axis = data.rank() - 1, rest = output; axis >= 0; rest /= picked[axis--])

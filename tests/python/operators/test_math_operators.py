@@ -168,6 +168,8 @@ def test_determinants():
         ("...ij, ...j -> ...i", [(2, 1, 3, 4), (5, 4)]),
         ("ij,jk->ik", [(2, 1), (3, 4)]),
         ("ij,jk->ik", [(2, 0), (0, 4)]),
+        ("ij,ji->i", [(2, 3), (3, 2)]),
+        ("bij,bij->b", [(2, 1, 3), (1, 4, 3)]),
         ("i,j->ji", [(2,), (3,)]),
         ("ij,k->", [(2, 3), (4,)]),
         ("i,i", [(3,), (3,)]),
@@ -187,7 +189,7 @@ def test_bad_equations_are_refused(equation):
     check_refused("Einsum", [noise(2, 3), noise(3)], "equation", equation=equation)
 
 
-@pytest.mark.parametrize("length", [1, 7, 12, 16, 25])
+@pytest.mark.parametrize("length", [1, 2, 7, 12, 16, 25, 31, 37, 74, 400, 512])
 def test_fourier_transforms(length):
     def parts(z):
         return np.stack([z.real, z.imag], -1)

@@ -116,6 +116,12 @@ def test_block_gather(array, dtype, bits, has_zero_points):
     check("GatherBlockQuantized", inputs, constants=["data", "scales", "zeros"], bits=bits, block_size=16)
 
 
+@pytest.mark.parametrize(("shape", "scales"), [((6, 20), (6, 3)), ((6, 8), (6, 1)), ((6, 2, 16), (6, 2, 2))])
+def test_block_gather_from_other_shapes(array, shape, scales):
+    inputs = {"data": array(*shape, dtype=np.uint8), "indices": np.int64([5, -2]), "scales": array(*scales)}
+    check("GatherBlockQuantized", inputs, block_size=16, quantize_axis=-1)
+
+
 def quantized(array, name, *shape, dtype=np.uint8):
     return {
         name: array(*shape, dtype=dtype),

@@ -3,6 +3,7 @@
 `TREADLE_SEEDS=1000..3000` tries other seeds.
 """
 
+import collections
 import functools
 import os
 
@@ -46,10 +47,18 @@ def draw(family, seed):
     return finish(scope)
 
 
-def compile_optimized(model, seed, registry=None):
-    """Every other seed states ranges, which decide conditions and bound the memory."""
-    names = {size.dim_param for value in model.graph.input for size in value.type.tensor_type.shape.dim} - {""}
-    ranges = {name: (0, LARGEST_DIMENSIONS[name]) for name in names} if seed % 2 else {}
+def tightest_ranges(model, runs):
+    sizes = collections.defaultdict(set)
+    for value in model.graph.input:
+        for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
+            sizes[dimension.dim_param] |= {inputs[value.name].shape[axis] for inputs, _ in runs}
+    return {name: (min(seen), max(seen)) for name, seen in sizes.items() if name}
+
+
+def compile_optimized(model, runs, seed, registry=None):
+    """Two seeds in three state ranges, tight or wide, which decide conditions and bound the memory."""
+    tight = tightest_ranges(model, runs)
+    ranges = [{}, tight, {name: (0, LARGEST_DIMENSIONS[name]) for name in tight}][seed % 3]
     return treadle.compile(model, ranges=ranges, registry=registry)
 
 
@@ -81,7 +90,7 @@ class TestRandomGraph:
 
     def test_the_cpu_engine_agrees(self, drawn, seed, cpu_registry):
         model, runs = drawn
-        check(compile_optimized(model, seed, cpu_registry), runs, threads=3 if seed % 5 == 0 else 1)
+        check(compile_optimized(model, runs, seed, cpu_registry), runs, threads=3 if seed % 5 == 0 else 1)
 
 
 @pytest.mark.parametrize(

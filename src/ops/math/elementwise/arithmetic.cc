@@ -2,6 +2,7 @@
 #include "ops/math/definitions.h"
 #include "ops/math/elementwise/formula.h"
 #include "ops/math/wide_arithmetic.h"
+#include "ops/neural/formula.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/broadcast.h"
 #include "ops/tensor/symbolic_elements.h"
@@ -76,15 +77,12 @@ Values add_up(Builder& builder, const Node& node) {
   return {sum};
 }
 
-void average_inputs(Launch& launch) {
-  const TensorView output = launch.output(0);
-  std::vector<double> sums(static_cast<size_t>(output.size()));
-  for (size_t input = 0; input < launch.input_count(); ++input) {
-    const std::vector<double> values = read_broadcast<double>(launch.input(input), output);
-    for (size_t index = 0; index < sums.size(); ++index) sums[index] += values[index];
-  }
-  for (double& sum : sums) sum /= static_cast<double>(launch.input_count());
-  write_from(sums, output);
+// A sum of narrow numbers may overflow where their mean does not.
+Values average_inputs(Builder& builder, const Node& node) {
+  Values terms;
+  for (Value* input : node.inputs()) terms.push_back(widen(builder, input));
+  Value* count = builder.scalar_like(static_cast<double>(terms.size()), terms.front());
+  return {builder.cast(builder.add("Div", {builder.add("Sum", terms), count}), node.input(0)->type.dtype)};
 }
 
 void infer_clip(Inference& op) {
@@ -154,7 +152,7 @@ void add_arithmetic(Registry& registry) {
   sum.decompose = add_up;
   registry.add_operator(std::move(sum));
   OpDefinition mean = commutative(of_any_count(binary_signature("Mean", dtypes::floats)));
-  mean.reference = average_inputs;
+  mean.decompose = average_inputs;
   registry.add_operator(std::move(mean));
 }
 

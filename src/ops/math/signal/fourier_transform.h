@@ -1,8 +1,10 @@
-// The discrete Fourier transform of one length, by the mixed-radix method of Cooley and Tukey.
+// The discrete Fourier transform of one length: by Stockham's mixed-radix method, or, where the length has a large
+// prime factor, as Bluestein's convolution.
 #pragma once
 
 #include <complex>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -21,15 +23,22 @@ class FourierTransform {
   std::span<const Complex> operator()(std::span<const Complex> signal);
 
  private:
-  // Transforms every `stride`-th element.
-  void transform(const Complex* signal, int64_t stride, Complex* result);
+  // Splits each of `stride` interleaved transforms in `values_` into `radix` shorter ones.
+  void split(int64_t radix, int64_t stride);
+  void prepare_convolution(const Launch& launch);
+  void convolve();
 
   WorkMeter meter_;
   int64_t length_;
-  double scale_;
+  bool is_inverse_;
+  std::vector<int64_t> radices_;
+  // The roots of unity, or for a convolution the chirp.
   std::vector<Complex> roots_;
-  std::vector<Complex> parts_;
-  std::vector<Complex> result_;
+  std::vector<Complex> values_;
+  std::vector<Complex> spare_;
+  // Only for a convolution: a transform whose length is a power of two, and the spectrum of the filter.
+  std::unique_ptr<FourierTransform> padded_;
+  std::vector<Complex> filter_;
 };
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/definition.h"
+#include "ops/math/line_sums.h"
 #include "ops/neural/choice.h"
 #include "ops/neural/operators.h"
 #include "ops/neural/optional_input.h"
@@ -65,7 +66,8 @@ struct TokenParts {
 // Adds `factor` times `row` @ `matrix` to `sums`.
 void add_read_out(double factor, std::span<const double> row, const double* matrix, std::span<double> sums) {
   for (const double element : row) {
-    for (double& sum : sums) sum += factor * element * *matrix++;
+    add_multiple(factor * element, matrix, sums.data(), std::ssize(sums));
+    matrix += sums.size();
   }
 }
 
@@ -104,7 +106,8 @@ void run_linear_attention(Launch& op) {
         for (double& element : update) element *= *rates.at(token, head, heads);
       }
       for (const double element : key) {
-        for (const double change : update) *state++ += element * change;
+        add_multiple(element, update.data(), state, value_size);
+        state += value_size;
       }
     }
     for (int64_t head = 0; head < output_heads; ++head) {

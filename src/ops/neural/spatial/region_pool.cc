@@ -2,12 +2,14 @@
 #include <limits>
 
 #include "ops/definition.h"
+#include "ops/math/line_sums.h"
 #include "ops/neural/choice.h"
 #include "ops/neural/operators.h"
 #include "ops/neural/shape_checks.h"
 #include "ops/neural/spatial/stencil.h"
 #include "ops/neural/window.h"
 #include "ops/work_meter.h"
+#include "ops/tensor/permutation.h"
 
 namespace treadle {
 namespace {
@@ -57,10 +59,13 @@ void add_aligned_axis(Stencil& stencil, double position, int64_t size) {
 }
 
 // ONNX's "max" compares the weighted corners of a sample rather than their sum. A dropped corner counts as 0.
-double largest_corner(const Stencil& stencil, const double* plane) {
-  double largest = stencil.taps().size() < 4 ? 0 : -std::numeric_limits<double>::infinity();
-  for (const Stencil::Tap& tap : stencil.taps()) largest = std::max(largest, tap.weight * plane[tap.offset]);
-  return largest;
+void keep_largest_corners(const Stencil& stencil, const double* image, std::span<double> pooled) {
+  for (size_t channel = 0; channel < pooled.size(); ++channel) {
+    double& largest = pooled[channel];
+    if (stencil.taps().size() < 4) largest = std::max(largest, 0.0);
+    for (const Stencil::Tap& tap : stencil.taps())
+      largest = std::max(largest, tap.weight * image[tap.offset * pooled.size() + channel]);
+  }
 }
 
 void infer_roi_align(Inference& op) {
@@ -72,14 +77,18 @@ void infer_roi_align(Inference& op) {
                         require_positive(op, "output_width")});
 }
 
+// With channels last, each corner of a sample is one line of all channels.
 void run_roi_align(Launch& op) {
   const AlignSettings settings(op.attributes());
   const TensorView x = op.input(0);
   const TensorView y = op.output(0);
-  const std::vector<double> input = read_as<double>(x);
+  const int64_t channels = x.dim(1);
+  std::vector<double> input(x.size());
+  permuted_copy(x.shape, Shape{0, 2, 3, 1}, sizeof(double), read_as<double>(x).data(), input.data());
   const std::vector<double> boxes = read_as<double>(op.input(1));
   const int64_t area = y.size(2, 4);
   std::vector<double> result(y.size());
+  std::vector<double> pooled;
   Stencil stencil;
   WorkMeter meter(op);
   for (int64_t bin = 0; bin < y.dim(0) * area; ++bin) {
@@ -90,22 +99,21 @@ void run_roi_align(Launch& op) {
     const auto columns = settings.samples(box[0], box[2], bin % y.dim(3), y.dim(3));
     meter.add(std::ssize(rows) + std::ssize(columns));
     const size_t count = rows.size() * columns.size();
+    pooled.assign(channels, settings.takes_maximum && count > 0 ? -std::numeric_limits<double>::infinity() : 0);
     for (size_t sample = 0; sample < count; ++sample) {
       meter.add(x.dim(1) * 4);
       stencil.reset();
       add_aligned_axis(stencil, rows[sample / columns.size()], x.dim(2));
       add_aligned_axis(stencil, columns[sample % columns.size()], x.dim(3));
-      for (int64_t channel = 0; channel < x.dim(1); ++channel) {
-        const double* plane = image + channel * x.size(2, 4);
-        double& pooled = result[(region * x.dim(1) + channel) * area + bin % area];
-        if (settings.takes_maximum) {
-          const double largest = largest_corner(stencil, plane);
-          pooled = sample == 0 ? largest : std::max(pooled, largest);
-        } else {
-          pooled += stencil.sample(plane) / static_cast<double>(count);
-        }
+      if (settings.takes_maximum) {
+        keep_largest_corners(stencil, image, pooled);
+        continue;
       }
+      for (const Stencil::Tap& tap : stencil.taps())
+        add_multiple(tap.weight / static_cast<double>(count), image + tap.offset * channels, pooled.data(), channels);
     }
+    for (int64_t channel = 0; channel < channels; ++channel)
+      result[(region * channels + channel) * area + bin % area] = pooled[channel];
   }
   write_from(result, y);
 }

@@ -1,0 +1,47 @@
+// Sums over contiguous lines, in blocks of a fixed size, which compilers vectorise at -O2.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+
+namespace treadle {
+
+inline constexpr int64_t line_block = 8;
+
+// The sum of `term(a[i], b[i])`.
+template <class T, class Term>
+T sum_of_terms(const T* a, const T* b, int64_t count, const Term& term) {
+  std::array<T, line_block> sums{};
+  int64_t index = 0;
+  for (; index + line_block <= count; index += line_block) {
+#pragma GCC unroll 8
+    for (int64_t lane = 0; lane < line_block; ++lane) sums[lane] += term(a[index + lane], b[index + lane]);
+  }
+  T rest = 0;
+  for (; index < count; ++index) rest += term(a[index], b[index]);
+  return std::accumulate(sums.begin(), sums.end(), rest);
+}
+
+template <class T>
+T dot_product(const T* a, const T* b, int64_t count) {
+  return sum_of_terms(a, b, count, [](T x, T y) { return x * y; });
+}
+
+template <class T>
+T squared_distance(const T* a, const T* b, int64_t count) {
+  return sum_of_terms(a, b, count, [](T x, T y) { return (x - y) * (x - y); });
+}
+
+// Adds `factor` times `terms` to `sums`, which must not overlap them.
+template <class T>
+void add_multiple(T factor, const T* __restrict terms, T* __restrict sums, int64_t count) {
+  int64_t index = 0;
+  for (; index + line_block <= count; index += line_block) {
+#pragma GCC unroll 8
+    for (int64_t lane = 0; lane < line_block; ++lane) sums[index + lane] += factor * terms[index + lane];
+  }
+  for (; index < count; ++index) sums[index] += factor * terms[index];
+}
+
+}  // namespace treadle
