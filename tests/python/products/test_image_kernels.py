@@ -148,4 +148,5 @@ def test_global_pool_in_both_formats(cpu_registry, op, channels):
     source = make_model(nodes, {"x": (np.float32, ["batch", channels, "height", "width"])}, ["plain", "channels_last"])
     feeds = [{"x": normal(batch, channels, side, side) - 5} for batch, side in [(1, 1), (3, 7), (2, 37)]]
     feeds[1]["x"].flat[3] = np.nan
+    feeds[1]["x"][2, 0] = -np.inf
     check_against_reference(source, feeds, cpu_registry)

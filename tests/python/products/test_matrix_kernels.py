@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 from product_checks import check_against_reference, normal
+
 from support import make_model, operators_of, single_node_model
 
 
@@ -37,6 +38,9 @@ def test_linear_with_its_whole_epilogue(cpu_registry, depth, columns):
         ((3, 1, 2, 5, 7), (4, 1, 7, 3)),
         ((101, 523), (523, 263)),
         ((211, 67), (67, 31)),
+        ((2, 1, 67), (2, 67, 1031)),
+        ((1, 0), (0, 5)),
+        ((3, 211, 67), (3, 67, 1)),
     ],
 )
 def test_matmul_of_two_variables(cpu_registry, left, right):
@@ -54,6 +58,17 @@ def test_gemm(constants, addend, attributes):
     } | ({"c": normal(*addend)} if addend else {})
     source = single_node_model("Gemm", inputs, constants=constants, **attributes)
     check_against_reference(source, [{name: array for name, array in inputs.items() if name not in constants}])
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 1031), (7, 1)])
+def test_gemm_of_a_vector_and_a_variable(cpu_registry, rows, columns, transposed):
+    inputs = {
+        "a": normal(rows, 67),
+        "b": normal(columns, 67) if transposed else normal(67, columns),
+        "c": normal(columns),
+    }
+    check_against_reference(single_node_model("Gemm", inputs, transB=transposed), [inputs], cpu_registry)
 
 
 def test_linear_on_an_input_of_unknown_rank():

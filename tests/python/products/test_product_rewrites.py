@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-import treadle
 from onnx import numpy_helper
 from product_checks import check_against_reference, normal
+
+import treadle
 from support import nodes_of, operators_of, parse_model
 
 CONSTANTS = {

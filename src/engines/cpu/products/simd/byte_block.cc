@@ -60,23 +60,24 @@ struct ByteTiles {
   static constexpr bool is_unrolled = Dot != ByteDot::widened;
 
   static HWY_INLINE void accumulate(Vector input, Vector weights, Vector& sum) {
-    if constexpr (Dot == ByteDot::widened) {
-      sum = as_floats(add_byte_dot<false>(as_words(input), as_words(weights), as_words(sum)));
-    } else {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-      // With no cast in between, the sum stays in its register.
-      auto total = sum.raw;
-      if constexpr (Dot == ByteDot::vnni) {
-        asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(input.raw), "v"(weights.raw));
+    // With no cast in between, the sum stays in its register.
+    auto total = sum.raw;
+    if constexpr (Dot == ByteDot::vnni) {
+      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(input.raw), "v"(weights.raw));
+    } else if constexpr (Dot == ByteDot::paired) {
+      const HalfVector pairs = multiply_byte_pairs(as_words(input), as_words(weights));
+      const WordVector dots = multiply_pairs(pairs, hn::Set(Halves(), 1));
+      if constexpr (has_many_registers) {
+        total = as_floats(hn::Add(as_words(sum), dots)).raw;
       } else {
-        decltype(total) pairs;
-        asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-                     : "+v"(total), "=&v"(pairs)
-                     : "v"(input.raw), "v"(weights.raw), "v"(hn::Set(Halves(), 1).raw));
+        asm volatile("vpaddd %1, %0, %0" : "+v"(total) : "v"(dots.raw));
       }
-      sum.raw = total;
-#endif
     }
+    sum.raw = total;
+#endif
+    if constexpr (Dot == ByteDot::widened)
+      sum = as_floats(add_byte_dot<false>(as_words(input), as_words(weights), as_words(sum)));
   }
 
   template <int Rows, int Vectors>

@@ -182,8 +182,9 @@ float reduce_contiguous(const float* input, int64_t count) {
   }
   total = combine<Kind>(total, hn::IfThenElse(hn::FirstN(d, count), load_partial(d, input, count), neutral<Kind>()));
   if (Kind == Reduction::mean) return hn::GetLane(hn::SumOfLanes(d, total));
-  return hn::AllFalse(d, hn::IsNaN(total)) ? hn::GetLane(hn::MaxOfLanes(d, total))
-                                           : std::numeric_limits<float>::quiet_NaN();
+  if (!hn::AllFalse(d, hn::IsNaN(total))) return std::numeric_limits<float>::quiet_NaN();
+  // Highway's portable MaxOfLanes starts from the lowest finite number.
+  return hn::GetLane(hn::AllTrue(d, hn::Eq(total, neutral<Kind>())) ? total : hn::MaxOfLanes(d, total));
 }
 
 template <Reduction Kind>
