@@ -27,5 +27,8 @@ void* operator new(size_t bytes, std::align_val_t alignment, const std::nothrow_
   return allocate_or_null(bytes, static_cast<size_t>(alignment));
 }
 
-// The sanitizer's `delete` frees what `posix_memalign` gave here.
-extern "C" const char* __asan_default_options() { return "alloc_dealloc_mismatch=0"; }
+// The sanitizer's `delete` frees what `posix_memalign` gave here. Clang links libFuzzer's C++ library ahead of the
+// sanitizer.
+extern "C" const char* __asan_default_options() {
+  return "alloc_dealloc_mismatch=0:verify_asan_link_order=0:allocator_may_return_null=1";
+}

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import fixture_fusions
+import fixture_fusions as fusions
 import numpy as np
 import onnx
 from fixture_models import model_of, sources
@@ -45,8 +45,8 @@ def own_models() -> Iterator[onnx.ModelProto]:
     for source in sources().values():
         if isinstance(source.model, onnx.ModelProto):
             yield source.model
-    # Each beginning of a graph, without what its last node does not need, is a smaller one.
-    for lines in (fixture_fusions.IMAGES, fixture_fusions.LINES, fixture_fusions.PRODUCTS, fixture_fusions.ROWS):
+    # Each beginning of a graph is a smaller one.
+    for lines in (fusions.IMAGES, fusions.ENLARGED, fusions.LINES, fusions.PRODUCTS, fusions.ROWS):
         for count in range(1, len(lines) + 1):
             model, _ = model_of(lines[:count], 23)
             del model.graph.output[:]

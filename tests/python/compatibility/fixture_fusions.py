@@ -11,6 +11,14 @@ IMAGES = [
     "Slice(raised, zeros, ones, ones)",
 ]
 
+ENLARGED = [
+    "coarse = Conv(image, filters_wide)",
+    "enlarged = Resize(coarse, , fourfold)",
+    "fine = Resize(image, , fourfold)",
+    "joined = Concat<axis = 1>(fine, enlarged)",
+    "Conv<pads = [1, 1, 1, 1]>(joined, filters_narrow)",
+]
+
 LINES = [
     "widened = Conv(series, filters_1)",
     "filtered = Conv(widened, filters_5)",

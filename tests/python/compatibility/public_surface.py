@@ -9,6 +9,12 @@ from pathlib import Path
 RECORD = Path(__file__).with_name("public_surface.txt")
 CHECKOUT = Path(__file__).resolve().parents[3]
 MODULES = ["treadle", "treadle.backend", "treadle.ort"]
+# Users get these from Treadle, and never make one.
+_HANDED_OUT = {"Model", "Profile", "Queue", "TreadleRep", "Value"}
+# A body or a continued line, a forward declaration, an operator, an inherited constructor, or a protected field.
+_NO_DECLARATION = (
+    r"^ {3}|^ *(friend|return|template|static_assert)\b|(class|struct) \w+;|\boperator\b|using \w+::|\w_( =.*)?;"
+)
 
 
 def public_names(programs):
@@ -30,7 +36,7 @@ def _members(path, value):
         yield from (f"{path}({name})" for name in parameters if not name.startswith("_"))
     for base in value.__mro__ if inspect.isclass(value) else ():
         for name, member in vars(base).items() if base.__module__.startswith("treadle") else ():
-            if not name.startswith("_") or name == "__init__":
+            if not name.startswith("_") or (name == "__init__" and value.__name__ not in _HANDED_OUT):
                 yield from _members(path if name == "__init__" else f"{path}.{name}", member)
 
 
@@ -47,7 +53,7 @@ def _header_names():
                     is_private = line == " private:"
                     owner = "" if line.startswith("}") else owner
                 found = re.match(rf"(?:typedef )?(?:{declaration})", line.removeprefix("  " if owner else ""))
-                if found and not is_private and not re.match(r" {3}| *(friend|return|template|static_assert)\b", line):
+                if found and not is_private and not re.search(_NO_DECLARATION, line):
                     word = found[1] or found[2]
                     yield f"header {name} {owner}{word}"
                     owner = f"{word}::" if found[1] and not owner and line.endswith("{") else owner
