@@ -67,6 +67,15 @@ std::optional<CachedOperand> trace_cache(Builder& graph, Value* present, const H
   return find_stored_past(operand, {axes[2], axes[0], axes[1], axes[3]}) ? std::optional(operand) : std::nullopt;
 }
 
+// From a mask for the padded past to one for the past and the new keys. Where the two differ, the count hides the keys.
+Value* mask_for_cache(Builder& graph, Value* mask, const CachedOperand& keys) {
+  const CacheWrite& write = keys.write;
+  Value* padded = graph.add("Add", {graph.size_of_axis(keys.stored, 0), write.padding});
+  Value* added = write.grows ? graph.size_of_axis(keys.fresh.value, -2) : graph.integers({0});
+  Value* pads = graph.add("Concat", {graph.integers({0}), graph.add("Sub", {added, write.padding})}, {{"axis", 0}});
+  return graph.add("Pad", {graph.add("Expand", {mask, padded}), pads, nullptr, graph.integers({-1})});
+}
+
 Value* build_cached_attention(const Match& match, Builder& graph) {
   const Node& node = match.root();
   HeadLayouts layouts = read_head_layouts(node.attributes);
@@ -75,7 +84,9 @@ Value* build_cached_attention(const Match& match, Builder& graph) {
   if (!k || !v || k->write.starts != v->write.starts || k->write.grows != v->write.grows) return nullptr;
   // How long a padded cache is depends on data, so only the count of keys can say where it ends.
   const bool is_padded = k->write.padding != nullptr || v->write.padding != nullptr;
-  if (is_padded && (match["count"] == nullptr || match["mask"] != nullptr)) return nullptr;
+  Value* mask = match["mask"];
+  if (is_padded && (match["count"] == nullptr || (mask != nullptr && k->write.padding == nullptr))) return nullptr;
+  if (is_padded && mask != nullptr) mask = mask_for_cache(graph, mask, *k);
 
   Attributes attributes = node.attributes;
   write_head_layouts({layouts[0], k->fresh.layout, v->fresh.layout}, attributes);
@@ -88,7 +99,7 @@ Value* build_cached_attention(const Match& match, Builder& graph) {
   const Values inputs{wide(match["q"]),
                       wide(k->fresh.value),
                       wide(v->fresh.value),
-                      wide(match["mask"]),
+                      wide(mask),
                       match["position"],
                       match["count"],
                       k->stored,

@@ -123,7 +123,13 @@ Values adapt_group_query_attention(SourceNode& node) {
     operands[1 + index] = builder.add("TensorScatter", {cache, operands[1 + index], first_position});
   }
   Value* score_bias = node.input(grouped_input::score_bias);
-  if (score_bias != nullptr) score_bias = padded_to(builder, score_bias, 3, builder.size_of_axis(operands[1], 2));
+  if (score_bias != nullptr) {
+    // Not from the shape of the present, which is never made when the cache is state.
+    Value* past = node.input(grouped_input::past_key);
+    Value* keys = builder.size_of_axis(past != nullptr ? past : operands[1], 2);
+    if (past != nullptr) keys = builder.add("Max", {keys, as_list(grouped_input::total_length)});
+    score_bias = padded_to(builder, score_bias, 3, keys);
+  }
 
   // The window counts the query's own position.
   const int64_t window = node.take_integer("local_window_size", -1);

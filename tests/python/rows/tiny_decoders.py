@@ -19,6 +19,10 @@ def causal_mask(batch, past, length):
     return {"mask": np.tile(np.where(sees, np.float32(0), np.finfo(np.float32).min), (batch, 1, 1, 1))}
 
 
+def group_lengths(batch, past, length):
+    return {"last": np.full(batch, past + length - 1, np.int32), "total": np.array(past + length, np.int32)}
+
+
 @dataclass
 class Decoder:
     inputs: str
@@ -143,10 +147,16 @@ DECODERS = {
         ", int32[batch] last, int32 total",
         f"y, present_key, present_value = com.microsoft.GroupQueryAttention <num_heads = {HEADS}, kv_num_heads = 2> "
         "(q3, k3, v3, past_key, past_value, last, total)",
-        lambda batch, past, length: {
-            "last": np.full(batch, past + length - 1, np.int32),
-            "total": np.array(past + length, np.int32),
-        },
+        group_lengths,
+    ),
+    "group_query_with_bias": Decoder(
+        ", int32[batch] last, int32 total, float[batch, 1, length, total] offsets",
+        f"y, present_key, present_value = com.microsoft.GroupQueryAttention <num_heads = {HEADS}, kv_num_heads = 2> "
+        '(q3, k3, v3, past_key, past_value, last, total, "", "", "", offsets)',
+        lambda batch, past, length: (
+            group_lengths(batch, past, length)
+            | {"offsets": np.random.default_rng(past).standard_normal((batch, 1, length, past + length), np.float32)}
+        ),
     ),
     "multi_head": Decoder(
         "",
