@@ -67,7 +67,10 @@ template <class Source>
 Tensor borrow_from_device(nb::handle object) {
   using namespace nb::literals;
   if (!nb::hasattr(object, "__dlpack_device__")) return {};
-  const auto type = static_cast<int32_t>(nb::int_(object.attr("__dlpack_device__")()[0]));
+  // PyTorch gives a member of an enumeration, which nanobind does not take for an integer.
+  const nb::object number = object.attr("__dlpack_device__")()[0];
+  const long type = PyLong_AsLong(number.ptr());
+  if (type == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return {};
   // DLPack's stream 1 is CUDA's default stream, which the owner then makes wait for the data, and the engine follows.
   const nb::object capsule =

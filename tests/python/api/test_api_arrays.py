@@ -1,5 +1,6 @@
 """The forms in which values go into a run and come out of it."""
 
+import enum
 import gc
 import sys
 from types import MappingProxyType
@@ -26,7 +27,8 @@ class OnlyDLPack:
         return self.array.__dlpack__(**options)
 
     def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
+        """As PyTorch does, it gives the type as a member of an enumeration."""
+        return enum.IntEnum("DeviceType", {"cpu": 1}).cpu, 0
 
 
 def transposer(dtype, shape=("rows", "columns")):
