@@ -33,7 +33,8 @@ class Registry {
   void add_operator(OpDefinition definition);
   void add_engine(const std::string& name, EngineFactory factory);
   void add_pass(Pass pass);
-  // Loads a shared library and lets it add to this registry: see `treadle/extend/plugin.h`. A model file never does this.
+  // Loads a shared library and lets it add to this registry: see `treadle/extend/plugin.h`. A model file never does
+  // this.
   void load_plugin(const std::string& path);
   // The options that an engine is initialised with.
   void set_engine_options(const std::string& engine, std::map<std::string, std::string> options);

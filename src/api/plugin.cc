@@ -11,13 +11,15 @@
 namespace treadle {
 
 void Registry::load_plugin(const std::string& path) {
-  // An absolute path, since the loader would look for a bare name in the system's folders. The library is never unloaded:
-  // models, errors and threads that hold its code can outlive any registry.
+  // An absolute path, since the loader would look for a bare name in the system's folders. The library is never
+  // unloaded: models, errors and threads that hold its code can outlive any registry.
   void* library = dlopen(std::filesystem::absolute(path.empty() ? "." : path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail<ModelError>("cannot load the plug-in {}: {}", quote(path), dlerror());  // NOLINT(concurrency-mt-unsafe)
+  if (library == nullptr)
+    fail<ModelError>("cannot load the plug-in {}: {}", quote(path), dlerror());  // NOLINT(concurrency-mt-unsafe)
   const auto entry = reinterpret_cast<decltype(&treadle_plugin)>(dlsym(library, "treadle_plugin"));
   if (entry == nullptr) {
-    fail<ModelError>("{} is no Treadle plug-in: it does not export the extern \"C\" function treadle_plugin", quote(path));
+    fail<ModelError>("{} is no Treadle plug-in: it does not export the extern \"C\" function treadle_plugin",
+                     quote(path));
   }
   Registry extended = *this;
   int built_for = 0;
@@ -27,8 +29,9 @@ void Registry::load_plugin(const std::string& path) {
     fail<ModelError>("the plug-in {} failed to initialise: {}", quote(path), error.what());
   }
   if (built_for != plugin_version) {
-    fail<ModelError>("the plug-in {} was built for plug-in version {}, but Treadle {} has version {}; compile the plug-in again", quote(path),
-                     built_for, version(), plugin_version);
+    fail<ModelError>(
+        "the plug-in {} was built for plug-in version {}, but Treadle {} has version {}; compile the plug-in again",
+        quote(path), built_for, version(), plugin_version);
   }
   *this = std::move(extended);
 }

@@ -53,11 +53,12 @@ Value* unchanged_input(Node& node) {
   }
   if (op == "Mul" && scalar_of(input) == 1.0 && node.input(1)->type.same_shape(result)) return node.input(1);
   if (!input->type.same_shape(result) || input->type.dtype != result.dtype) return nullptr;
-  const bool is_no_op = node.definition().is_view || op == "Expand" || (op == "Concat" && node.inputs().size() == 1) ||
-                        ((op == "Mul" || op == "Div" || op == "Pow") && scalar_of(node.input(1)) == 1.0) ||
-                        (op == "Pad" && is_all(node.input(1), [](Dim pad) { return pad == 0; })) ||
-                        (op == "Tile" && is_all(node.input(1), [](Dim repeats) { return repeats == 1; })) ||
-                        (op == "Slice" && (node.input(4) == nullptr || is_all(node.input(4), [](Dim step) { return step == 1; })));
+  const bool is_no_op =
+      node.definition().is_view || op == "Expand" || (op == "Concat" && node.inputs().size() == 1) ||
+      ((op == "Mul" || op == "Div" || op == "Pow") && scalar_of(node.input(1)) == 1.0) ||
+      (op == "Pad" && is_all(node.input(1), [](Dim pad) { return pad == 0; })) ||
+      (op == "Tile" && is_all(node.input(1), [](Dim repeats) { return repeats == 1; })) ||
+      (op == "Slice" && (node.input(4) == nullptr || is_all(node.input(4), [](Dim step) { return step == 1; })));
   return is_no_op ? input : nullptr;
 }
 

@@ -52,7 +52,8 @@ void reduce_to_failure(Graph& graph) {
   while (!graph.nodes().empty()) graph.erase(graph.nodes().back());
   Builder builder(graph);
   builder.origins = graph.failure->origins;
-  const Node& node = builder.add_node("Fail", {}, {{"reason", graph.failure->reason}, {"dtypes", dtypes}}, dtypes.size());
+  const Node& node =
+      builder.add_node("Fail", {}, {{"reason", graph.failure->reason}, {"dtypes", dtypes}}, dtypes.size());
   for (size_t index = 0; index < dtypes.size(); ++index) {
     node.output(index)->type = Type::of_unknown_rank(static_cast<DType>(dtypes[index]));
     graph.add_output(node.output(index));
@@ -73,7 +74,8 @@ std::optional<Values> inline_decided_branch(Node& node) {
   if (node.op() != "If" && node.op() != "Case") return std::nullopt;
   const std::optional<size_t> branch = decided_branch(node);
   if (!branch) return std::nullopt;
-  return inline_graph(*node.subgraphs()[*branch], Values(node.inputs().begin() + 1, node.inputs().end()), node.graph(), &node);
+  return inline_graph(*node.subgraphs()[*branch], Values(node.inputs().begin() + 1, node.inputs().end()), node.graph(),
+                      &node);
 }
 
 void tidy_control(Node& node) {
@@ -82,13 +84,18 @@ void tidy_control(Node& node) {
   const size_t first = node.inputs().size() - captures;
   for (size_t capture = captures; capture-- > 0;) {
     const Value* outer = node.input(first + capture);
-    const auto earlier = static_cast<size_t>(std::find(node.inputs().begin() + static_cast<ptrdiff_t>(first), node.inputs().end(), outer) -
-                                             node.inputs().begin()) - first;
-    const auto position_in = [&](const Graph& subgraph, size_t index) { return subgraph.inputs().size() - captures + index; };
+    const auto earlier = static_cast<size_t>(std::find(node.inputs().begin() + static_cast<ptrdiff_t>(first),
+                                                       node.inputs().end(), outer) -
+                                             node.inputs().begin()) -
+                         first;
+    const auto position_in = [&](const Graph& subgraph, size_t index) {
+      return subgraph.inputs().size() - captures + index;
+    };
     bool is_read = false;
     for (const auto& subgraph : node.subgraphs()) {
       Value* inner = subgraph->inputs()[position_in(*subgraph, capture)];
-      if (outer->is_constant() && inner->is_used()) subgraph->replace_uses(inner, subgraph->add_constant(outer->constant()));
+      if (outer->is_constant() && inner->is_used())
+        subgraph->replace_uses(inner, subgraph->add_constant(outer->constant()));
       subgraph->replace_uses(inner, subgraph->inputs()[position_in(*subgraph, earlier)]);
       is_read = is_read || inner->is_used();
     }

@@ -21,7 +21,8 @@ void for_each_dimension(ModelGraph& model, const Visit& visit) {
   Texts valid;
   for_each_dimension(model, [&](const ModelInput& input, size_t axis, const Dimension& dimension) {
     if (dimension.size >= 0) return;
-    if (is_dimension_name(dimension.name) && std::count(valid.begin(), valid.end(), dimension.name) == 0) valid.push_back(dimension.name);
+    if (is_dimension_name(dimension.name) && std::count(valid.begin(), valid.end(), dimension.name) == 0)
+      valid.push_back(dimension.name);
     valid.push_back(fmt::format("{}[{}]", input.info.name, axis));
   });
   fail<ModelError>("ranges: the model has no dimension {}; its free dimensions are: {}", quote(key), quote_all(valid));
@@ -36,13 +37,15 @@ void resolve_ranges(ModelGraph& model, std::span<const Range> ranges) {
   for (const Range& range : ranges) {
     const std::string key = range.axis ? fmt::format("{}[{}]", range.name, *range.axis) : range.name;
     if (range.min < 0 || range.min > range.max) {
-      fail<ModelError>("ranges: {}..{} for {} is empty or negative; give (min, max) with 0 <= min <= max", range.min, range.max, quote(key));
+      fail<ModelError>("ranges: {}..{} for {} is empty or negative; give (min, max) with 0 <= min <= max", range.min,
+                       range.max, quote(key));
     }
     // The name that the range applies to, if there is one.
     std::string name = range.axis ? "" : range.name;
     const auto is_meant = [&](const ModelInput& input, size_t axis, const Dimension& dimension) {
       if (is_dimension_name(name) && dimension.size < 0 && dimension.name == name) return true;
-      return range.axis && input.info.name == range.name && (*range.axis == axis || *range.axis + input.ranges.size() == axis);
+      return range.axis && input.info.name == range.name &&
+             (*range.axis == axis || *range.axis + input.ranges.size() == axis);
     };
     bool is_known = false;
     for_each_dimension(model, [&](const ModelInput& input, size_t axis, const Dimension& dimension) {
@@ -55,8 +58,8 @@ void resolve_ranges(ModelGraph& model, std::span<const Range> ranges) {
       if (!is_meant(input, axis, dimension)) return;
       Interval& allowed = input.ranges[axis];
       if (range.min > allowed.max || range.max < allowed.min) {
-        fail<ModelError>("ranges: {}..{} for {} leaves no size for input {}, axis {}, which is already held to {}..{}", range.min,
-                         range.max, quote(key), quote(input.info.name), axis, allowed.min, allowed.max);
+        fail<ModelError>("ranges: {}..{} for {} leaves no size for input {}, axis {}, which is already held to {}..{}",
+                         range.min, range.max, quote(key), quote(input.info.name), axis, allowed.min, allowed.max);
       }
       allowed = {std::max(allowed.min, range.min), std::min(allowed.max, range.max)};
     });

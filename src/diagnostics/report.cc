@@ -50,11 +50,13 @@ ModelReport report_on(const Plan& plan) {
   report.nodes = Reporter(plan).nodes_of(*plan.model.graph);
   std::vector<Dim> dims;
   for (const Value* input : plan.model.graph->inputs()) {
-    if (input->type.dtype != DType::container) dims.insert(dims.end(), input->type.shape.begin(), input->type.shape.end());
+    if (input->type.dtype != DType::container)
+      dims.insert(dims.end(), input->type.shape.begin(), input->type.shape.end());
   }
   for (const Expression* symbol : expressions_in(dims)) {
     const Interval range = symbol->range;
-    report.ranges.push_back(fmt::format("{}: {}..{}", symbol->symbol->name, range.min, range.max != Interval::highest ? std::to_string(range.max) : ""));
+    report.ranges.push_back(fmt::format("{}: {}..{}", symbol->symbol->name, range.min,
+                                        range.max != Interval::highest ? std::to_string(range.max) : ""));
   }
   memory_bound(plan, 1, report.unbounded_reason);
   return report;

@@ -12,7 +12,8 @@ namespace {
 
 Resource resource_for(const Node& node, const std::string& kind) {
   constexpr int64_t default_depth = 100;
-  if (kind != "queue") fail<ModelError>("it needs a resource of the unknown kind {}; the known kind is \"queue\"", quote(kind));
+  if (kind != "queue")
+    fail<ModelError>("it needs a resource of the unknown kind {}; the known kind is \"queue\"", quote(kind));
   const Attributes& attributes = node.attributes;
   if (!attributes.has("queue_name") || attributes.text("queue_name").empty()) {
     fail<ModelError>("it needs a queue, so its attribute \"queue_name\" must name one");
@@ -71,7 +72,8 @@ const std::vector<StoreEntry>& Engine::store() const {
 }
 
 const StoreEntry* Engine::find_entry(const std::string& op) const {
-  const auto found = std::partition_point(store().begin(), store().end(), [&](const StoreEntry& entry) { return entry.op < op; });
+  const auto found =
+      std::partition_point(store().begin(), store().end(), [&](const StoreEntry& entry) { return entry.op < op; });
   return found != store_.end() && found->op == op ? &*found : nullptr;
 }
 
@@ -114,7 +116,8 @@ Task Engine::generate(const Node& node, std::shared_ptr<const Kernel> kernel) co
   require_initialized();
   Values slots = node.inputs();
   slots.insert(slots.end(), node.outputs().begin(), node.outputs().end());
-  return {.node = &node, .kernel = std::move(kernel), .slots = std::move(slots), .reports_outputs = reports_shapes(node)};
+  return {
+      .node = &node, .kernel = std::move(kernel), .slots = std::move(slots), .reports_outputs = reports_shapes(node)};
 }
 
 void Engine::update(Task& task, int stream) const {
@@ -125,7 +128,8 @@ void Engine::update(Task& task, int stream) const {
 Verdict check_plain_formats(const Node& node) {
   for (const Values* values : {&node.inputs(), &node.outputs()}) {
     for (const Value* value : *values) {
-      if (value != nullptr && !value->format.is_plain()) return Verdict::no("no kernel for the storage format " + value->format.name());
+      if (value != nullptr && !value->format.is_plain())
+        return Verdict::no("no kernel for the storage format " + value->format.name());
     }
   }
   return Verdict::yes();

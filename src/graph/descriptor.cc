@@ -34,8 +34,8 @@ NodeDescriptor call_described(Inference& op, const DescriptorFunction& function)
   const size_t inputs = node.inputs.size();
   function(node);
   op.require(node.inputs.size() == inputs && node.outputs.size() == op.output_count(),
-             "its shape function left {} inputs and {} outputs, but the node has {} and {}", node.inputs.size(), node.outputs.size(), inputs,
-             op.output_count());
+             "its shape function left {} inputs and {} outputs, but the node has {} and {}", node.inputs.size(),
+             node.outputs.size(), inputs, op.output_count());
   return node;
 }
 
@@ -58,14 +58,18 @@ void set_from_ranges(Inference& op, const DescriptorFunction& ranges, bool kerne
   const NodeDescriptor node = call_described(op, ranges);
   for (size_t index = 0; index < op.output_count(); ++index) {
     const TensorDescriptor& output = node.outputs[index];
-    op.require(output.min_shape.has_value() == output.max_shape.has_value(), "its range function gave output {} only one end of a range", index);
+    op.require(output.min_shape.has_value() == output.max_shape.has_value(),
+               "its range function gave output {} only one end of a range", index);
     const Shape& lowest = output.min_shape ? *output.min_shape : known_shape(op, output, index);
     const Shape& highest = output.max_shape ? *output.max_shape : lowest;
-    op.require(lowest.size() == highest.size(), "its range function gave output {} the min {} and the max {}, of different rank", index, lowest, highest);
+    op.require(lowest.size() == highest.size(),
+               "its range function gave output {} the min {} and the max {}, of different rank", index, lowest,
+               highest);
     Dims shape;
     for (size_t axis = 0; axis < lowest.size(); ++axis) {
       op.require(lowest[axis] >= 0 && lowest[axis] <= highest[axis],
-                 "its range function gave output {} the min {}, which is negative or above the max {}", index, lowest, highest);
+                 "its range function gave output {} the min {}, which is negative or above the max {}", index, lowest,
+                 highest);
       if (lowest[axis] == highest[axis]) {
         shape.push_back(lowest[axis]);
       } else {
@@ -82,7 +86,8 @@ std::function<void(Inference&)> bridge(DescriptorFunction shapes, DescriptorFunc
   if (!shapes && !ranges) throw ModelError("an operator needs a shape function or a range function");
   return [shapes = std::move(shapes), ranges = std::move(ranges)](Inference& op) {
     const OpDefinition& definition = op.node().definition();
-    op.require(shapes || definition.shape_class == ShapeClass::bounded, "an operator with a range function alone must have the shape class bounded");
+    op.require(shapes || definition.shape_class == ShapeClass::bounded,
+               "an operator with a range function alone must have the shape class bounded");
     bool has_shapes = true;
     bool has_values = true;
     for (size_t index = 0; index < op.input_count(); ++index) {

@@ -35,8 +35,8 @@ Dim new_late_symbol(Inference::State& state, std::optional<Dim> at_most) {
   DimTable& table = state.node.graph().context()->dims;
   const Interval range{0, at_most ? std::max<int64_t>(at_most->range().max, 0) : Interval::highest};
   if (at_most) at_most = max(*at_most, 0);
-  return table.new_symbol({.name = fmt::format("?{}", table.size()), .source = state.node.describe(), .at_most = at_most},
-                          range);
+  return table.new_symbol(
+      {.name = fmt::format("?{}", table.size()), .source = state.node.describe(), .at_most = at_most}, range);
 }
 
 // Checks that `from` is 1 or `to`; says false if it surely is neither.
@@ -82,7 +82,8 @@ std::optional<Dims> Inference::elements(size_t index) const {
   if (!is_running() && (input(index).elements || !node().input(index)->is_constant())) return input(index).elements;
   const TensorView tensor = data(index);
   Dims values;
-  for (int64_t position = 0; position < tensor.size(); ++position) values.push_back(element_as<int64_t>(tensor, position));
+  for (int64_t position = 0; position < tensor.size(); ++position)
+    values.push_back(element_as<int64_t>(tensor, position));
   return values;
 }
 
@@ -112,7 +113,8 @@ void Inference::set_output(size_t index, const Type& type) {
 void Inference::set_elements(size_t index, Dims elements) {
   if (is_running() || index >= output_count() || elements.size() > most_symbolic_elements) return;
   Type& type = *state_.outputs[index];
-  if (!(dtypes::indices | DType::boolean).contains(type.dtype) || !type.is_static() || type.size() != elements.size()) return;
+  if (!(dtypes::indices | DType::boolean).contains(type.dtype) || !type.is_static() || type.size() != elements.size())
+    return;
   // Dimensions do not wrap around as int32 does, so such a result is left to the kernel.
   const auto wraps = [](Dim dim) { return dim.range().min > INT32_MAX || dim.range().max < INT32_MIN; };
   if (type.dtype == DType::int32 && std::any_of(elements.begin(), elements.end(), wraps)) return;
@@ -169,7 +171,8 @@ Dims Inference::broadcast(const Dims& a, const Dims& b) {
     const Dim x = back <= a.size() ? a[a.size() - back] : 1;
     const Dim y = back <= b.size() ? b[b.size() - back] : 1;
     const Dim both = treadle::broadcast(x, y);
-    if (!check_stretches(state_, x, both, message, {a, b, x, y}) || !check_stretches(state_, y, both, message, {a, b, x, y})) {
+    if (!check_stretches(state_, x, both, message, {a, b, x, y}) ||
+        !check_stretches(state_, y, both, message, {a, b, x, y})) {
       fail(message, a, b, x, y);
     }
     result[result.size() - back] = both;
@@ -181,7 +184,8 @@ void Inference::require_broadcasts_to(const Dims& from, const Dims& to) {
   constexpr std::string_view message = "cannot broadcast {} to {}";
   require(from.size() <= to.size(), message, from, to);
   for (size_t back = 1; back <= from.size(); ++back) {
-    require(check_stretches(state_, from[from.size() - back], to[to.size() - back], message, {from, to}), message, from, to);
+    require(check_stretches(state_, from[from.size() - back], to[to.size() - back], message, {from, to}), message, from,
+            to);
   }
 }
 

@@ -52,10 +52,13 @@ AttributeSlot required_attribute(std::string_view name, AttributeKind kind) {
 
 const Slot& OpDefinition::input_slot(size_t position) const { return inputs.at(std::min(position, inputs.size() - 1)); }
 
-const Slot& OpDefinition::output_slot(size_t position) const { return outputs.at(std::min(position, outputs.size() - 1)); }
+const Slot& OpDefinition::output_slot(size_t position) const {
+  return outputs.at(std::min(position, outputs.size() - 1));
+}
 
 ShapeClass OpDefinition::unknown_shape_class() const {
-  const bool reads_values = std::any_of(inputs.begin(), inputs.end(), [](const Slot& slot) { return slot.is_value_dependent; });
+  const bool reads_values =
+      std::any_of(inputs.begin(), inputs.end(), [](const Slot& slot) { return slot.is_value_dependent; });
   return std::max(shape_class, reads_values ? ShapeClass::from_values : ShapeClass::from_shapes);
 }
 

@@ -34,7 +34,8 @@ class GraphPrinter {
     text += fmt::format("{}graph({})\n", indent, list(graph.inputs(), true));
     for (const Node& node : graph.nodes()) {
       text += fmt::format("{}  {} = {}({})", indent, list(node.outputs(), true), node.op(), list(node.inputs(), false));
-      for (const Attribute& attribute : node.attributes) text += fmt::format(" {}={}", attribute.name, attribute_text(attribute));
+      for (const Attribute& attribute : node.attributes)
+        text += fmt::format(" {}={}", attribute.name, attribute_text(attribute));
       text += node.engine.empty() ? "\n" : " on " + node.engine + "\n";
       for (const auto& subgraph : node.subgraphs()) print(*subgraph, indent + "    ");
     }
@@ -61,8 +62,10 @@ class GraphPrinter {
 }  // namespace
 
 std::string to_string(const Type& type) {
-  constexpr std::array<std::string_view, 6> kinds = {"tensor", "sequence", "optional", "optional sequence", "map", "sequence of maps"};
-  if (type.dtype == DType::container) return fmt::format("{}({})", kinds[static_cast<size_t>(type.kind)], name_of(type.item_dtype));
+  constexpr std::array<std::string_view, 6> kinds = {"tensor", "sequence",        "optional", "optional sequence",
+                                                     "map",    "sequence of maps"};
+  if (type.dtype == DType::container)
+    return fmt::format("{}({})", kinds[static_cast<size_t>(type.kind)], name_of(type.item_dtype));
   return std::string(name_of(type.dtype)) + (type.has_rank ? to_string(type.shape) : "[...]");
 }
 

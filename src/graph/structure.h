@@ -22,8 +22,8 @@ size_t capture_count(const Node& node);
 // Checks that each value is defined in its own graph before it is read, and that nesting stays within its limit.
 void check_graph(const Graph& graph);
 
-// Copies the nodes of `source` to the end of `target`, whose inputs stand for those of `source`, and returns what stands
-// for its outputs. Types are not copied.
+// Copies the nodes of `source` to the end of `target`, whose inputs stand for those of `source`, and returns what
+// stands for its outputs. Types are not copied.
 Values copy_nodes(const Graph& source, Graph& target);
 
 }  // namespace treadle

@@ -30,7 +30,8 @@ void for_each_access(const Plan& plan, const Step& step, const std::function<voi
   for (Index index = step.first_task; index < step.end_task; ++index) {
     const ShapeTask& task = plan.tasks[index];
     for (const Operand operand : task.watched) touch(operand, false, true);
-    if (task.fills) std::for_each(task.outputs.begin(), task.outputs.end(), [&](Operand output) { touch(output, true, true); });
+    if (task.fills)
+      std::for_each(task.outputs.begin(), task.outputs.end(), [&](Operand output) { touch(output, true, true); });
   }
   if (step.kind == Step::Kind::launch) {
     const ShapeTask& task = plan.tasks[step.end_task - 1];
@@ -47,7 +48,8 @@ void for_each_access(const Plan& plan, const Step& step, const std::function<voi
     touch(plan.constructs[step.construct].first_condition, false, true);
   }
   for (const Move& move : step.moves) {
-    const bool is_queued = step.kind == Step::Kind::copy && (plan.buffers[move.from.buffer].space != host || plan.buffers[move.to.buffer].space != host);
+    const bool is_queued = step.kind == Step::Kind::copy &&
+                           (plan.buffers[move.from.buffer].space != host || plan.buffers[move.to.buffer].space != host);
     touch(move.from, false, !is_queued);
     touch(move.to, true, !is_queued);
   }
@@ -55,9 +57,12 @@ void for_each_access(const Plan& plan, const Step& step, const std::function<voi
 
 Index kept_until(const Plan& plan, const Buffer& buffer, Index position, Index within) {
   Index last = position;
-  for (Index index = plan.steps[position].construct; index != none && index != within; index = plan.constructs[index].parent) {
+  for (Index index = plan.steps[position].construct; index != none && index != within;
+       index = plan.constructs[index].parent) {
     const Construct& loop = plan.constructs[index];
-    const auto repeats = [&](Index step) { return (step >= loop.repeat && step <= loop.choose) || (step >= loop.pivot && step <= loop.next); };
+    const auto repeats = [&](Index step) {
+      return (step >= loop.repeat && step <= loop.choose) || (step >= loop.pivot && step <= loop.next);
+    };
     if (loop.exit != none && repeats(position) && !repeats(buffer.first)) last = loop.exit;
   }
   return last;
@@ -72,14 +77,18 @@ void find_lifetimes(Plan& plan) {
     for_each_access(plan, step, [&](const Access& access) {
       Buffer& buffer = plan.buffers[access.buffer];
       // Rows pile up from the loop's start.
-      if (buffer.first == none) buffer.first = step.kind == Step::Kind::append ? plan.constructs[step.construct].repeat - 1 : position;
+      if (buffer.first == none)
+        buffer.first = step.kind == Step::Kind::append ? plan.constructs[step.construct].repeat - 1 : position;
       const Index last = kept_until(plan, buffer, position);
       buffer.last = std::max(buffer.last, last);
-      // What is kept for the next iteration must also outlast the loop's condition, which stands before the invariant work.
-      if (last > position) earliest[access.buffer] = std::min(earliest[access.buffer], plan.constructs[plan.steps[last].construct].repeat);
+      // What is kept for the next iteration must also outlast the loop's condition, which stands before the invariant
+      // work.
+      if (last > position)
+        earliest[access.buffer] = std::min(earliest[access.buffer], plan.constructs[plan.steps[last].construct].repeat);
     });
   }
-  for (size_t index = 0; index < plan.buffers.size(); ++index) plan.buffers[index].first = std::min(plan.buffers[index].first, earliest[index]);
+  for (size_t index = 0; index < plan.buffers.size(); ++index)
+    plan.buffers[index].first = std::min(plan.buffers[index].first, earliest[index]);
   for (const Operand output : plan.outputs) plan.buffers[root_of(plan, output.buffer)].last = end;
 }
 

@@ -1,5 +1,5 @@
-// Lowering control flow into jumps. A branch is: condition, choose, then for each branch pivot ... done, and join. A loop is:
-// enter, [a While's condition graph], condition, choose, [invariant work], pivot ... append, next, and exit.
+// Lowering control flow into jumps. A branch is: condition, choose, then for each branch pivot ... done, and join. A
+// loop is: enter, [a While's condition graph], condition, choose, [invariant work], pivot ... append, next, and exit.
 #include <algorithm>
 #include <unordered_set>
 
@@ -12,11 +12,13 @@ namespace {
 
 // The nodes of a body that give the same results in every iteration.
 std::unordered_set<const Node*> invariant_nodes(const Graph& body, size_t captures) {
-  const std::unordered_set<const Value*> varying(body.inputs().begin(), body.inputs().end() - static_cast<ptrdiff_t>(captures));
+  const std::unordered_set<const Value*> varying(body.inputs().begin(),
+                                                 body.inputs().end() - static_cast<ptrdiff_t>(captures));
   std::unordered_set<const Node*> invariant;
   for (const Node& node : body.nodes()) {
     const auto stays = [&](const Value* input) {
-      return input == nullptr || (input->producer() != nullptr ? invariant.contains(input->producer()) : !varying.contains(input));
+      return input == nullptr ||
+             (input->producer() != nullptr ? invariant.contains(input->producer()) : !varying.contains(input));
     };
     if (is_pure(node) && std::all_of(node.inputs().begin(), node.inputs().end(), stays)) invariant.insert(&node);
   }
@@ -55,10 +57,12 @@ void Lowering::lower_branches(const Node& node) {
   require_plain(node.inputs());
   require_plain(node.outputs());
   const Type& type = node.input(0)->type;
-  const Step::Test test = node.op() == "Case" ? Step::Test::case_index
-                          : node.attributes.flag("scalar_condition") ? Step::Test::single_element : Step::Test::any_tensor;
+  const Step::Test test = node.op() == "Case"                        ? Step::Test::case_index
+                          : node.attributes.flag("scalar_condition") ? Step::Test::single_element
+                                                                     : Step::Test::any_tensor;
   Operand selector = operand_of(node.input(0));
-  selector = type.has_rank && surely_differ(type.size(), 1) ? Operand{selector.shape, none, selector.dtype} : operand_in(host, selector);
+  selector = type.has_rank && surely_differ(type.size(), 1) ? Operand{selector.shape, none, selector.dtype}
+                                                            : operand_in(host, selector);
 
   const Index outer = construct_;
   plan_.constructs.push_back({.node = &node, .parent = outer});
@@ -85,9 +89,12 @@ void Lowering::lower_branches(const Node& node) {
       const Operand joined = operands_.at(node.output(index));
       const Buffer& source = plan_.buffers[root_of(plan_, result.buffer)];
       const bool writes_in_place = result.buffer >= first_own_buffer && source.kind == Buffer::Kind::temporary &&
-                                   source.space == space_of(joined) && claimed.insert(root_of(plan_, result.buffer)).second;
+                                   source.space == space_of(joined) &&
+                                   claimed.insert(root_of(plan_, result.buffer)).second;
       claimed.insert(joined.buffer);
-      merge_buffers(plan_, writes_in_place ? result.buffer : add_buffer(buffer_for(*branch->outputs()[index], space_of(joined))), joined.buffer);
+      merge_buffers(
+          plan_, writes_in_place ? result.buffer : add_buffer(buffer_for(*branch->outputs()[index], space_of(joined))),
+          joined.buffer);
       moves.push_back(move_between(result, joined));
     }
     dones.push_back(add_control_step(Step::Kind::done, std::move(moves)));
@@ -100,11 +107,13 @@ void Lowering::lower_branches(const Node& node) {
 
 // A carried value lives where the body makes it, so that iterations copy nothing between spaces.
 Index Lowering::carried_space(const Value& initial, const Value* result) {
-  while (result != nullptr && result->producer() != nullptr && result->producer()->definition().is_view) result = result->producer()->input(0);
+  while (result != nullptr && result->producer() != nullptr && result->producer()->definition().is_view)
+    result = result->producer()->input(0);
   const auto bound = kernels_.find(result != nullptr ? result->producer() : nullptr);
   if (bound == kernels_.end()) return space_of(operand_of(&initial));
   const Values& outputs = result->producer()->outputs();
-  const Residence residence = bound->second.kernel->output_residence(std::find(outputs.begin(), outputs.end(), result) - outputs.begin());
+  const Residence residence =
+      bound->second.kernel->output_residence(std::find(outputs.begin(), outputs.end(), result) - outputs.begin());
   return residence == Residence::host ? host : space_of(*bound->second.engine);
 }
 
@@ -126,7 +135,8 @@ void Lowering::lower_loop(const Node& node) {
   std::vector<Move> entries;
   for (size_t position = 0; position < carried; ++position) {
     const Value& initial = *node.input(first + position);
-    const Operand home = define(*node.output(position), carried_space(initial, body.failure ? nullptr : body.outputs()[first / 2 + position]));
+    const Operand home = define(*node.output(position),
+                                carried_space(initial, body.failure ? nullptr : body.outputs()[first / 2 + position]));
     plan_.buffers[home.buffer].loop = index;
     for (const auto& subgraph : node.subgraphs()) operands_[subgraph->inputs()[first + position]] = home;
     entries.push_back(move_between(operand_of(&initial), home));
@@ -141,7 +151,10 @@ void Lowering::lower_loop(const Node& node) {
     for (const Node& inner : node.subgraphs()[0]->nodes()) lower_node(inner);
     selector = operand_in(host, operand_of(node.subgraphs()[0]->outputs()[0]));
   }
-  add_step({.kind = Step::Kind::condition, .test = is_while ? Step::Test::any_tensor : Step::Test::loop_state, .node = &node, .selector = selector});
+  add_step({.kind = Step::Kind::condition,
+            .test = is_while ? Step::Test::any_tensor : Step::Test::loop_state,
+            .node = &node,
+            .selector = selector});
   plan_.constructs[index].choose = add_control_step(Step::Kind::choose);
   lower_body(node, body, index);
   forget_copies(outer_copies);
@@ -170,7 +183,8 @@ void Lowering::lower_body(const Node& node, const Graph& body, Index construct) 
     const Operand source = is_sound ? operand_of(row) : Operand();
     rows.push_back({source, define(*node.output(position), is_sound ? space_of(source) : host), add_shape(*row)});
     const Dims& dims = node.output(position)->type.shape;
-    std::copy_if(dims.begin(), dims.end(), std::back_inserter(row_dims), [&](Dim dim) { return !node.findings().owns(dim); });
+    std::copy_if(dims.begin(), dims.end(), std::back_inserter(row_dims),
+                 [&](Dim dim) { return !node.findings().owns(dim); });
   }
   if (is_sound && !rows.empty()) add_control_step(Step::Kind::append, rows);
 
@@ -191,7 +205,11 @@ void Lowering::lower_body(const Node& node, const Graph& body, Index construct) 
   const Operand selector = tests_result ? operand_in(host, operand_of(body.outputs()[0])) : Operand();
   Construct& loop = plan_.constructs[construct];
   loop.pivot = pivot;
-  loop.next = add_step({.kind = Step::Kind::next, .node = &node, .selector = selector, .moves = std::move(updates), .targets = {loop.repeat}});
+  loop.next = add_step({.kind = Step::Kind::next,
+                        .node = &node,
+                        .selector = selector,
+                        .moves = std::move(updates),
+                        .targets = {loop.repeat}});
   for (Move& row : rows) row.from = {};
   loop.exit = add_control_step(Step::Kind::exit, std::move(rows));
   loop.program = expressions_in(row_dims, /*late_only=*/true);

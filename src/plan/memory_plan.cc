@@ -26,7 +26,8 @@ int64_t size_bound(const Buffer& buffer) {
 }
 
 void choose_kind(Buffer& buffer) {
-  const bool is_early = buffer.unsized == nullptr && std::none_of(buffer.sizes.begin(), buffer.sizes.end(), is_late_size);
+  const bool is_early =
+      buffer.unsized == nullptr && std::none_of(buffer.sizes.begin(), buffer.sizes.end(), is_late_size);
   buffer.kind = is_early || size_bound(buffer) <= largest_reserved_bound ? Buffer::Kind::arena : Buffer::Kind::pooled;
   if (buffer.kind != Buffer::Kind::arena) return;
   for (Dim& size : buffer.sizes) size = early_upper_bound(size);
@@ -37,13 +38,15 @@ std::vector<Index> buffers_by_start(const Plan& plan, Buffer::Kind kind, Index s
   for (Index index = 0; index < plan.buffers.size(); ++index) {
     if (plan.buffers[index].kind == kind && plan.buffers[index].space == space) indices.push_back(index);
   }
-  std::stable_sort(indices.begin(), indices.end(), [&](Index a, Index b) { return plan.buffers[a].first < plan.buffers[b].first; });
+  std::stable_sort(indices.begin(), indices.end(),
+                   [&](Index a, Index b) { return plan.buffers[a].first < plan.buffers[b].first; });
   return indices;
 }
 
 std::vector<size_t> typical_sizes(const Plan& plan, const std::vector<Index>& members) {
   std::vector<Dim> dims;
-  for (const Index index : members) dims.insert(dims.end(), plan.buffers[index].sizes.begin(), plan.buffers[index].sizes.end());
+  for (const Index index : members)
+    dims.insert(dims.end(), plan.buffers[index].sizes.begin(), plan.buffers[index].sizes.end());
   std::vector<int64_t> values(plan.expression_count());
   for (const Expression* expression : expressions_in(dims)) {
     const Interval range = expression->range;
@@ -89,7 +92,9 @@ void order_by_typical_offset(const Plan& plan, std::vector<Index>& members) {
 // Drops the buffers in order onto a skyline over the steps. Each rests on those that it lands on.
 void stack_in_order(Plan& plan, const std::vector<Index>& members) {
   std::map<Index, Index> skyline{{none, none}};
-  const auto cut_at = [&](Index step) { return skyline.emplace(step, std::prev(skyline.upper_bound(step))->second).first; };
+  const auto cut_at = [&](Index step) {
+    return skyline.emplace(step, std::prev(skyline.upper_bound(step))->second).first;
+  };
   for (const Index index : members) {
     Buffer& buffer = plan.buffers[index];
     const auto first = cut_at(buffer.first);
@@ -111,8 +116,10 @@ void assign_blocks(Plan& plan, Index space) {
     auto chosen = releases.end();
     size_t looked_at = 0;
     // A block that last held the same size stays as small as it can.
-    for (auto entry = releases.begin(); entry != releases.end() && entry->first < buffer.first && looked_at++ < most_neighbours; ++entry) {
-      if (chosen == releases.end() || plan.buffers[plan.blocks[entry->second].buffers.back()].sizes == buffer.sizes) chosen = entry;
+    for (auto entry = releases.begin();
+         entry != releases.end() && entry->first < buffer.first && looked_at++ < most_neighbours; ++entry) {
+      if (chosen == releases.end() || plan.buffers[plan.blocks[entry->second].buffers.back()].sizes == buffer.sizes)
+        chosen = entry;
     }
     buffer.block = chosen != releases.end() ? chosen->second : static_cast<Index>(plan.blocks.size());
     if (chosen != releases.end()) {
@@ -139,7 +146,11 @@ void add_workspaces(Plan& plan) {
       }
       const auto index = static_cast<Index>(plan.buffers.size());
       (is_per_thread ? plan.streams[stream].thread_workspace : plan.streams[stream].shared_workspace) = index;
-      plan.blocks.push_back({.space = space, .buffers = {index}, .bound = size_bound(buffer), .is_workspace = true, .is_per_thread = is_per_thread});
+      plan.blocks.push_back({.space = space,
+                             .buffers = {index},
+                             .bound = size_bound(buffer),
+                             .is_workspace = true,
+                             .is_per_thread = is_per_thread});
       plan.buffers.push_back(std::move(buffer));
     }
   }

@@ -14,7 +14,8 @@ std::vector<const Expression*> early_program_of(const Plan& plan) {
     add(slot.value->type.shape);
     if (slot.value->type.elements) add(*slot.value->type.elements);
     for (const Dim dim : slot.value->type.shape) {
-      if (!dim.is_constant() && dim.expression()->symbol != nullptr) dims.push_back(dim.expression()->symbol->at_most.value_or(0));
+      if (!dim.is_constant() && dim.expression()->symbol != nullptr)
+        dims.push_back(dim.expression()->symbol->at_most.value_or(0));
     }
   }
   for (const ShapeTask& task : plan.tasks) {
@@ -25,7 +26,8 @@ std::vector<const Expression*> early_program_of(const Plan& plan) {
     dims.push_back(buffer.offset);
   }
   std::vector<const Expression*> program = expressions_in(dims);
-  std::erase_if(program, [](const Expression* expression) { return expression->is_late || expression->symbol != nullptr; });
+  std::erase_if(program,
+                [](const Expression* expression) { return expression->is_late || expression->symbol != nullptr; });
   return program;
 }
 

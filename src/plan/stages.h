@@ -9,9 +9,11 @@ namespace treadle {
 
 // Makes the steps, with a buffer for each value.
 void lower(Plan& plan, const KernelBindings& kernels);
-// Lets values share a buffer where a step can write in place, or straight into a loop's carried value, a Concat or an output.
+// Lets values share a buffer where a step can write in place, or straight into a loop's carried value, a Concat or an
+// output.
 void share_buffers(Plan& plan);
-// Spreads device work over streams, adds the waits between them, and keeps buffers alive until their work is known to be done.
+// Spreads device work over streams, adds the waits between them, and keeps buffers alive until their work is known to
+// be done.
 void assign_streams(Plan& plan);
 // Orders the buffers of the arena, and gives the others their blocks.
 void plan_memory(Plan& plan);

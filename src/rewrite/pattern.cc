@@ -68,8 +68,9 @@ Pattern pattern::constant(std::string_view name) {
 Pattern pattern::scalar(double value) {
   return Pattern(std::make_shared<const Pattern::Description>()).where([value](const Value& candidate) {
     const std::optional<double> number = scalar_of(&candidate);
-    return number && (*number == value || (std::isfinite(value) && std::fabs(*number - value) <=
-                                           std::fabs(value) * relative_tolerance(candidate.type.dtype, value)));
+    return number && (*number == value ||
+                      (std::isfinite(value) && std::fabs(*number - value) <=
+                                                   std::fabs(value) * relative_tolerance(candidate.type.dtype, value)));
   });
 }
 
@@ -91,7 +92,8 @@ std::optional<double> scalar_of(const Value* value) {
 }
 
 Value* Match::operator[](std::string_view name) const {
-  const auto found = std::find_if(captures_.begin(), captures_.end(), [&](const auto& entry) { return entry.first == name; });
+  const auto found =
+      std::find_if(captures_.begin(), captures_.end(), [&](const auto& entry) { return entry.first == name; });
   return found != captures_.end() ? found->second : nullptr;
 }
 
@@ -123,7 +125,8 @@ bool Matcher::meet(const Pattern::Description& wanted, Value* value) {
   using Kind = Pattern::Description::Kind;
   if (value == nullptr) return wanted.may_be_absent && solve();
   Node* node = wanted.kind == Kind::op ? value->produced_by(wanted.op) : nullptr;
-  if (wanted.kind == Kind::op && (node == nullptr || node->output() != value || node->inputs().size() > wanted.parts.size())) {
+  if (wanted.kind == Kind::op &&
+      (node == nullptr || node->output() != value || node->inputs().size() > wanted.parts.size())) {
     return false;
   }
   for (const std::string& name : wanted.names) {
@@ -157,13 +160,16 @@ bool Matcher::meet(const Pattern::Description& wanted, Value* value) {
 }
 
 bool Matcher::is_self_contained() const {
-  const auto is_matched = [&](const Node* node) { return std::count(match_.nodes_.begin(), match_.nodes_.end(), node) > 0; };
+  const auto is_matched = [&](const Node* node) {
+    return std::count(match_.nodes_.begin(), match_.nodes_.end(), node) > 0;
+  };
   const auto stays_inside = [&](const Value* output) {
     return !output->is_graph_output() && std::all_of(output->users().begin(), output->users().end(), is_matched);
   };
   // Nodes that are pinned to different engines stay apart.
   return std::all_of(match_.exclusive_.begin(), match_.exclusive_.end(), [&](const Node* node) {
-    return node->engine == match_.root().engine && std::all_of(node->outputs().begin(), node->outputs().end(), stays_inside);
+    return node->engine == match_.root().engine &&
+           std::all_of(node->outputs().begin(), node->outputs().end(), stays_inside);
   });
 }
 

@@ -13,12 +13,15 @@ SessionStreams::SessionStreams(const Plan& plan) : plan_(plan) {
   for (const Index space : plan.events) events_.push_back(plan.devices[space]->create_event());
 }
 
-void SessionStreams::queue_copy(Index stream, Index to_space, void* to, Index from_space, const void* from, size_t bytes) const {
+void SessionStreams::queue_copy(Index stream, Index to_space, void* to, Index from_space, const void* from,
+                                size_t bytes) const {
   if (bytes == 0) return;
   if (to_space == host && from_space == host) {
     std::memmove(to, from, bytes);
   } else {
-    const CopyKind kind = to_space == host ? CopyKind::to_host : from_space == host ? CopyKind::to_device : CopyKind::on_device;
+    const CopyKind kind = to_space == host     ? CopyKind::to_host
+                          : from_space == host ? CopyKind::to_device
+                                               : CopyKind::on_device;
     streams_[stream]->copy(kind, to, from, bytes);
   }
 }

@@ -36,8 +36,9 @@ Interval hull(Interval a, Interval b) { return {std::min(a.min, b.min), std::max
 
 Interval divide_ranges(Interval a, Interval b) {
   const auto by = [&](Interval divisor) {
-    return range_of_corners(
-        a, divisor, [](int64_t x, int64_t y) { return is_limitless(x) ? saturated((x < 0) != (y < 0)) : floor_divide(x, y); });
+    return range_of_corners(a, divisor, [](int64_t x, int64_t y) {
+      return is_limitless(x) ? saturated((x < 0) != (y < 0)) : floor_divide(x, y);
+    });
   };
   if (!b.contains(0)) return by(b);
   Interval range{0, 0};

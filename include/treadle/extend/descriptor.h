@@ -34,13 +34,13 @@ using DescriptorFunction = std::function<void(NodeDescriptor&)>;
 
 // The bridge: makes `OpDefinition::infer` of one or both functions.
 //
-// `shapes` sets each output's `shape`. It is called once all input shapes and needed values are known: when the model is
-// compiled if they are fixed, and otherwise during a run, whenever they change.
+// `shapes` sets each output's `shape`. It is called once all input shapes and needed values are known: when the model
+// is compiled if they are fixed, and otherwise during a run, whenever they change.
 //
-// `ranges` sets each output's `min_shape` and `max_shape`, or a `shape` without -1. It is called on the inputs' ranges when
-// the model is compiled, which gives the outputs a rank and the model a memory bound; a size without a limit is
-// `Interval::highest`. An operator with `ranges` alone must have the shape class `bounded`: the function is then called during
-// a run too, the max sizes the buffers, and the kernel reports the true shapes.
+// `ranges` sets each output's `min_shape` and `max_shape`, or a `shape` without -1. It is called on the inputs' ranges
+// when the model is compiled, which gives the outputs a rank and the model a memory bound; a size without a limit is
+// `Interval::highest`. An operator with `ranges` alone must have the shape class `bounded`: the function is then called
+// during a run too, the max sizes the buffers, and the kernel reports the true shapes.
 std::function<void(Inference&)> bridge(DescriptorFunction shapes, DescriptorFunction ranges = {});
 
 }  // namespace treadle

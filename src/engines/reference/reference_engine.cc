@@ -36,7 +36,8 @@ class ConvertingKernel : public Kernel {
     node.definition().reference(plain);
     for (size_t index = 0; index < launch.output_count(); ++index) {
       const Tensor& result = plain.outputs[index];
-      const TensorView stored = reports_shapes(node) ? launch.resize_output(index, result.shape()) : launch.output(index);
+      const TensorView stored =
+          reports_shapes(node) ? launch.resize_output(index, result.shape()) : launch.output(index);
       node.output(index)->format.pack(result, stored.data);
     }
   }
@@ -51,9 +52,11 @@ class ReferenceEngine : public Engine {
     std::vector<StoreEntry> entries;
     for (const OpDefinition* definition : registry_.operators()) {
       if (!definition->reference && !definition->is_view) continue;
-      StoreEntry& entry = entries.emplace_back(StoreEntry{.op = definition->name, .shape_class = definition->unknown_shape_class()});
+      StoreEntry& entry =
+          entries.emplace_back(StoreEntry{.op = definition->name, .shape_class = definition->unknown_shape_class()});
       const auto names_queue = [](const AttributeSlot& slot) { return slot.fallback.name == "queue_name"; };
-      if (std::any_of(definition->attributes.begin(), definition->attributes.end(), names_queue)) entry.resources = {"queue"};
+      if (std::any_of(definition->attributes.begin(), definition->attributes.end(), names_queue))
+        entry.resources = {"queue"};
     }
     return entries;
   }
@@ -73,6 +76,8 @@ class ReferenceEngine : public Engine {
 
 }  // namespace
 
-std::shared_ptr<Engine> make_reference_engine(const Registry& registry) { return std::make_shared<ReferenceEngine>(registry); }
+std::shared_ptr<Engine> make_reference_engine(const Registry& registry) {
+  return std::make_shared<ReferenceEngine>(registry);
+}
 
 }  // namespace treadle

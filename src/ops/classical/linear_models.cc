@@ -5,8 +5,8 @@
 #include "ops/classical/samples.h"
 #include "ops/classical/scores.h"
 #include "ops/collection/key_list.h"
-#include "ops/work_meter.h"
 #include "ops/math/line_sums.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {

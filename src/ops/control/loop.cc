@@ -7,8 +7,8 @@
 namespace treadle {
 namespace {
 
-// Loosens a carried value's type until it also covers what the body makes of it, and says whether it had to. A dimension
-// goes from its initial size, to a symbol bounded by the sizes seen, to one without a bound.
+// Loosens a carried value's type until it also covers what the body makes of it, and says whether it had to. A
+// dimension goes from its initial size, to a symbol bounded by the sizes seen, to one without a bound.
 bool widen_carried(Inference& op, Type& carried, const Type& next) {
   if (!carried.has_rank) return false;
   if (carried.rank() != next.rank()) {
@@ -25,7 +25,8 @@ bool widen_carried(Inference& op, Type& carried, const Type& next) {
       // At least 1, since a bound of 0 would give a constant.
       dim = op.data_dim(max(max(dim, findings.owns(made) ? early_upper_bound(made) : made), 1));
       changed = true;
-    } else if (const std::optional<Dim> bound = dim.expression()->symbol->at_most; bound && !surely_at_most(made, *bound)) {
+    } else if (const std::optional<Dim> bound = dim.expression()->symbol->at_most;
+               bound && !surely_at_most(made, *bound)) {
       dim = op.data_dim();
       changed = true;
     }
@@ -43,8 +44,8 @@ std::vector<Type> infer_carried(Inference& op, Graph& body, std::vector<Type> le
              "its body takes {} inputs, but it has {}", body.inputs().size(), std::max(op.input_count(), first));
   const size_t count = body.inputs().size() - first - captures;
   op.require(body.outputs().size() >= first_result + count && op.output_count() == body.outputs().size() - first_result,
-             "its body has {} outputs, which does not fit {} carried values and {} outputs", body.outputs().size(), count,
-             op.output_count());
+             "its body has {} outputs, which does not fit {} carried values and {} outputs", body.outputs().size(),
+             count, op.output_count());
   std::vector<Type> parameters = std::move(leading);
   for (size_t index = 0; index < count; ++index) parameters.emplace_back(op.input(first + index)).elements.reset();
   for (bool changed = true; changed;) {

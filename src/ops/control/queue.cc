@@ -1,7 +1,6 @@
 // Enqueue and Dequeue, through which a run exchanges tensors with its caller.
 #include "treadle/queue.h"
 
-
 #include "ops/control/control.h"
 
 namespace treadle {
@@ -38,7 +37,8 @@ void dequeue(Launch& op) {
   } else if (!item) {
     fail<KernelError>("the queue {} is closed and empty", quote(name));
   }
-  if (item && item->size() != count) fail<KernelError>("the item in queue {} has {} tensors, not {}", quote(name), item->size(), count);
+  if (item && item->size() != count)
+    fail<KernelError>("the item in queue {} has {} tensors, not {}", quote(name), item->size(), count);
   for (size_t index = 0; index < count; ++index) {
     const Tensor source = item ? (*item)[index] : Tensor(op.output(index).dtype, op.output(index).shape);
     if (source.dtype() != op.output(index).dtype) {
@@ -77,12 +77,16 @@ void add_queue_operators(Registry& registry) {
   registry.add_operator({
       .name = "Dequeue",
       .outputs = {variadic("item")},
-      .attributes = {required_attribute("queue_name", AttributeKind::text), {"queue_depth", 0},
-                     required_attribute("dtypes", AttributeKind::integers), optional_attribute("ranks", AttributeKind::integers),
-                     optional_attribute("dims", AttributeKind::integers), {"with_status", 0}},
-      .output_dtype = [](Inference& op, size_t output) {
-        return output < item_size(op.attributes()) ? listed_dtype(op, output) : DType::boolean;
-      },
+      .attributes = {required_attribute("queue_name", AttributeKind::text),
+                     {"queue_depth", 0},
+                     required_attribute("dtypes", AttributeKind::integers),
+                     optional_attribute("ranks", AttributeKind::integers),
+                     optional_attribute("dims", AttributeKind::integers),
+                     {"with_status", 0}},
+      .output_dtype =
+          [](Inference& op, size_t output) {
+            return output < item_size(op.attributes()) ? listed_dtype(op, output) : DType::boolean;
+          },
       .infer = infer_dequeue,
       .reference = dequeue,
       .shape_class = ShapeClass::unbounded,

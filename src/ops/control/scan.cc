@@ -33,8 +33,8 @@ Values scan_as_loop(Builder& builder, const Node& node) {
     for (size_t index = 0; index < scanned; ++index) {
       const bool is_reversed = scan_setting(node, "scan_input_directions", index) != 0;
       Value* position = is_reversed ? body.add("Sub", {last, parameters[0]}) : parameters[0];
-      arguments[states + index] =
-          body.add("Gather", {inputs[states + index], position}, {{"axis", scan_setting(node, "scan_input_axes", index)}});
+      arguments[states + index] = body.add("Gather", {inputs[states + index], position},
+                                           {{"axis", scan_setting(node, "scan_input_axes", index)}});
     }
     Values outputs = inline_graph(*node.subgraphs()[0], arguments, body.graph(), nullptr);
     outputs.insert(outputs.begin(), parameters[1]);
@@ -61,8 +61,12 @@ void add_scan_operators(Registry& registry) {
       .name = "Scan",
       .inputs = {variadic("states_and_scanned", dtypes::anything)},
       .outputs = {variadic("states_and_stacked", dtypes::anything)},
-      .attributes = {{"captures", 0}, required_attribute("num_scan_inputs", AttributeKind::integer), list("scan_input_axes"),
-                     list("scan_input_directions"), list("scan_output_axes"), list("scan_output_directions")},
+      .attributes = {{"captures", 0},
+                     required_attribute("num_scan_inputs", AttributeKind::integer),
+                     list("scan_input_axes"),
+                     list("scan_input_directions"),
+                     list("scan_output_axes"),
+                     list("scan_output_directions")},
       .infer = [](Inference& op) { op.fail("a Scan can only be part of a model as it enters the compiler"); },
       .decompose = scan_as_loop,
       .accepts_unknown_rank = true,

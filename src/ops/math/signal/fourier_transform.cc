@@ -23,7 +23,8 @@ Complex turned_by(double turns, bool is_inverse) {
 
 }  // namespace
 
-FourierTransform::FourierTransform(const Launch& launch, int64_t length, bool is_inverse) : meter_(launch), length_(length), is_inverse_(is_inverse) {
+FourierTransform::FourierTransform(const Launch& launch, int64_t length, bool is_inverse)
+    : meter_(launch), length_(length), is_inverse_(is_inverse) {
   int64_t rest = length;
   for (; rest % 4 == 0; rest /= 4) radices_.push_back(4);
   for (int64_t radix = 2; radix <= largest_radix; ++radix) {

@@ -8,8 +8,8 @@
 #include "ops/neural/shape_checks.h"
 #include "ops/neural/spatial/stencil.h"
 #include "ops/neural/window.h"
-#include "ops/work_meter.h"
 #include "ops/tensor/permutation.h"
+#include "ops/work_meter.h"
 
 namespace treadle {
 namespace {
