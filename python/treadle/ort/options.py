@@ -1,4 +1,4 @@
-"""The options of sessions and runs. A tuning hint is accepted; what would change results and is not supported raises."""
+"""The options of sessions and runs. A tuning hint is accepted; an unsupported one that changes results raises."""
 
 import enum
 from collections.abc import Callable

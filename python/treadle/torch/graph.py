@@ -29,7 +29,7 @@ def backend(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Calla
 
 
 class _CapturedGraph:
-    """PyTorch passes weights as arguments, and uses one graph for all modules of a class. Each set gets its own model."""
+    """PyTorch passes weights as arguments, and uses one graph for all modules of a class. Each set gets a model."""
 
     def __init__(self, graph: torch.fx.GraphModule, arguments: Arguments) -> None:
         self._graph, self._arguments = graph, arguments
@@ -48,7 +48,7 @@ class _CapturedGraph:
         try:
             return self._models[key].run(values)
         except InputError:
-            # The export has fixed a size that PyTorch's graph leaves free, or the input is wrong, which PyTorch says best.
+            # The export fixed a size that PyTorch leaves free, or the input is wrong, which PyTorch says best.
             results = self._graph(*values)
             warnings.warn("Treadle leaves a call to PyTorch: its shapes do not fit the export", FallbackWarning, 2)
             return results

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-import treadle
 from onnx import helper
-from support import assert_close, make_model, operators_of
 from tuned_kernels import assert_tuned, random_array
+
+import treadle
+from support import assert_close, make_model, operators_of
 
 node = helper.make_node
 X = {"x": random_array((37, 131)), "b": random_array((131,))}

@@ -2,8 +2,9 @@
 
 import pytest
 from onnx import helper
-from support import make_model, operators_of
 from tuned_kernels import assert_tuned, random_array
+
+from support import make_model, operators_of
 
 
 def convolution_operators(registry, image, window, **attributes):

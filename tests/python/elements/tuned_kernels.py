@@ -1,6 +1,7 @@
 """Comparing the cpu engine with the reference engine."""
 
 import numpy as np
+
 import treadle
 from support import assert_close, engines_of
 

@@ -27,7 +27,8 @@ def described(session):
 
 
 def test_a_model_is_described_as_onnxruntime_does():
-    model = parse_model("""described (float[n, 3] x, int64[?] i, string s, seq(float[2]) q, optional(bool[1]) o, float[3] w)
+    model = parse_model("""
+        described (float[n, 3] x, int64[?] i, string s, seq(float[2]) q, optional(bool[1]) o, float[3] w)
         => (float[twice, 3] y, float[a, b] fixed, seq(float[2]) r, bool has) <float[3] w = {1, 2, 3}> {
         y = Concat<axis = 0>(x, x)  fixed = ReduceSum(x)  r = Identity(q)  has = OptionalHasElement(o)
     }""")

@@ -16,7 +16,8 @@ assert __name__ == "__main__" and importlib.util.find_spec("onnxruntime")
 try:
     onnxruntime.InferenceSession("absent.onnx")
 except NoSuchFile:
-    print(onnxruntime.InferenceSession.__module__, TypeHelper.ort_type_to_numpy_type("tensor(float)").__name__, sys.argv[1:])
+    element = TypeHelper.ort_type_to_numpy_type("tensor(float)")
+    print(onnxruntime.InferenceSession.__module__, element.__name__, sys.argv[1:])
 assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
 sys.exit(7)
 """
