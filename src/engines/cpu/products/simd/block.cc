@@ -27,7 +27,7 @@ struct FloatTiles {
   static HWY_INLINE void compute(const Block& block, Tile& tile, Lookahead ahead) {
     tile.fetch_results();
     tile.fill([&](int v) HWY_ATTR { return tile.bias(v); });
-    for (const Run& run : block.runs) RunSums<FloatTiles, Tile>(block, tile).add(run, ahead);
+    for (const Run& run : block.runs) RunSums<FloatTiles, Tile>().add(block, run, ahead, tile);
     tile.finish();
   }
 };

@@ -111,15 +111,16 @@ struct ByteTiles {
     tile.fill([&](int v) HWY_ATTR {
       return subtract_product(hn::Zero(Floats()), tile.load(own(narrow.code_sums), v), narrow.input.zero_point);
     });
-    for (const Run& run : block.runs) RunSums<ByteTiles, Tile<Rows, Vectors>>(block, tile).add(run, ahead);
+    for (const Run& run : block.runs) RunSums<ByteTiles, Tile<Rows, Vectors>>().add(block, run, ahead, tile);
     if constexpr (Dot == ByteDot::paired) restore_saturated_sums(block, tile);
+    if (narrow.byte_zero_points != nullptr) {
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      if (narrow.byte_zero_points == nullptr) break;
-      const Vector zero_points = tile.load(own(narrow.byte_zero_points), v);
+      for (int v = 0; v < Vectors; ++v) {
+        const Vector zero_points = tile.load(own(narrow.byte_zero_points), v);
 #pragma GCC unroll 6
-      for (int row = 0; row < Rows; ++row) {
-        tile.sums[row][v] = subtract_product(tile.sums[row][v], zero_points, row_sums[row]);
+        for (int row = 0; row < Rows; ++row) {
+          tile.sums[row][v] = subtract_product(tile.sums[row][v], zero_points, row_sums[row]);
+        }
       }
     }
 #pragma GCC unroll 4

@@ -17,9 +17,8 @@ constexpr int group_words = RoundedGroup::size / codes_per_word;
 template <bool Vnni, int Rows, int Vectors>
 class GroupSums {
  public:
-  HWY_INLINE GroupSums(const Block& block, Tile<Rows, Vectors>& tile)
+  HWY_INLINE GroupSums(const Block& block, const Tile<Rows, Vectors>& tile)
       : block_(block),
-        tile_(tile),
         blocks_(block.narrow->depth / block.narrow->block_size),
         block_groups_(block.narrow->block_size / RoundedGroup::size),
         scale_stride_(blocks_ * panel_width),
@@ -31,7 +30,7 @@ class GroupSums {
   }
 
   // Fetches the same part of the next tile's weights meanwhile.
-  HWY_INLINE void add_products() {
+  HWY_INLINE void add_products(Tile<Rows, Vectors>& tile) const {
     const int64_t stride = block_.panel_stride;
     const float* words = block_.weights;
     const float* scales = block_.narrow->scales + first_scale_;
@@ -41,13 +40,13 @@ class GroupSums {
         fetch_later(scales, (panels + panel) * scale_stride_ * int64_t{sizeof(float)});
       }
       for (int64_t left = block_groups_; left > 0; --left, ++group, words += group_words * panel_width) {
-        add_group(group, words, stride, scales);
+        add_group(group, words, stride, scales, tile);
       }
     }
   }
 
   // `add_products` takes all zero points to be the default.
-  HWY_INLINE void correct_zero_points() {
+  HWY_INLINE void correct_zero_points(Tile<Rows, Vectors>& tile) const {
     const Floats d;
     constexpr float middle = default_zero_point(DType::uint32);
     for (int64_t group = 0; group < blocks_ * block_groups_; ++group) {
@@ -60,8 +59,8 @@ class GroupSums {
 #pragma GCC unroll 6
         for (int row = 0; row < Rows; ++row) {
           const RoundedGroup& input = rows_[row][group];
-          tile_.sums[row][v] =
-              hn::MulAdd(factor, hn::Set(d, static_cast<float>(input.offset) * input.scale), tile_.sums[row][v]);
+          tile.sums[row][v] =
+              hn::MulAdd(factor, hn::Set(d, static_cast<float>(input.offset) * input.scale), tile.sums[row][v]);
         }
       }
     }
@@ -70,7 +69,8 @@ class GroupSums {
  private:
   static constexpr int panels = Tile<Rows, Vectors>::panels;
 
-  HWY_INLINE void add_group(int64_t group, const float* words, int64_t stride, const float* scales) {
+  HWY_INLINE void add_group(int64_t group, const float* words, int64_t stride, const float* scales,
+                            Tile<Rows, Vectors>& tile) const {
     const Words d;
     const WordVector low_nibbles = hn::Set(d, 0x0F0F0F0F);
     NibbleDots<Vnni> dots[Rows][Vectors];
@@ -106,13 +106,12 @@ class GroupSums {
       for (int v = 0; v < Vectors; ++v) {
         const Vector dot = hn::ConvertTo(Floats(), dots[row][v].total(hn::Set(d, input.offset)));
         const Vector scale = hn::Mul(load_from_panels(scales, scale_stride_, v), hn::Set(Floats(), input.scale));
-        tile_.sums[row][v] = hn::MulAdd(dot, scale, tile_.sums[row][v]);
+        tile.sums[row][v] = hn::MulAdd(dot, scale, tile.sums[row][v]);
       }
     }
   }
 
   const Block& block_;
-  Tile<Rows, Vectors>& tile_;
   int64_t blocks_;
   int64_t block_groups_;
   // In floats, for scales and zero points alike.
@@ -134,9 +133,9 @@ struct NibbleTiles {
   static HWY_INLINE void compute(const Block& block, Tile<Rows, Vectors>& tile, Lookahead /*ahead*/) {
     tile.fetch_results();
     tile.fill([&](int v) HWY_ATTR { return tile.bias(v); });
-    GroupSums<Vnni, Rows, Vectors> sums(block, tile);
-    sums.add_products();
-    if (block.narrow->zero_points != nullptr) sums.correct_zero_points();
+    const GroupSums<Vnni, Rows, Vectors> sums(block, tile);
+    sums.add_products(tile);
+    if (block.narrow->zero_points != nullptr) sums.correct_zero_points(tile);
     tile.finish();
   }
 };

@@ -15,33 +15,31 @@ namespace treadle::cpu::HWY_NAMESPACE {
 template <class Arithmetic, class Tile>
 class RunSums {
  public:
-  HWY_INLINE RunSums(const Block& block, Tile& tile) : block_(block), tile_(tile) {}
-
-  HWY_INLINE void add(const Run& run, Lookahead ahead) {
+  HWY_INLINE void add(const Block& block, const Run& run, Lookahead ahead, Tile& tile) {
 #pragma GCC unroll 6
     for (int row = 0; row < Tile::rows; ++row) {
-      ends_[row] = tile_.input_row(row) + (run.input_offset + block_.run_length);
+      ends_[row] = tile.input_row(row) + (run.input_offset + block.run_length);
       keep_in_register(ends_[row]);
     }
 #pragma GCC unroll 4
     for (int panel = 0; panel < panels; ++panel) {
-      weights_[panel] = block_.weights + run.weight_row * panel_width + panel * block_.panel_stride;
+      weights_[panel] = block.weights + run.weight_row * panel_width + panel * block.panel_stride;
       keep_in_register(weights_[panel]);
     }
-    int64_t k = -block_.run_length;
+    int64_t k = -block.run_length;
     // Tall tiles are limited by how many instructions the core can start, so theirs are as few as can be.
     if constexpr (Arithmetic::is_unrolled && Tile::rows >= 4) {
       while (k <= -group_steps) {
         fetch_next_block(ahead);
 #pragma GCC unroll 4
-        for (int64_t step = 0; step < group_steps; ++step) add_step(k, step);
+        for (int64_t step = 0; step < group_steps; ++step) add_step(k, step, tile);
         advance(k, group_steps);
       }
     }
     while (k < 0) {
       fetch_next_block(ahead);
       do {
-        add_step(k, 0);
+        add_step(k, 0, tile);
         advance(k, 1);
       } while (k % group_steps != 0);
     }
@@ -72,7 +70,7 @@ class RunSums {
     }
   }
 
-  HWY_INLINE void add_step(int64_t k, int64_t step) {
+  HWY_INLINE void add_step(int64_t k, int64_t step, Tile& tile) const {
     const int64_t offset = step * panel_width;
     Vector columns[Tile::vectors];
 #pragma GCC unroll 4
@@ -88,12 +86,10 @@ class RunSums {
     for (int row = 0; row < Tile::rows; ++row) {
       const Vector x = hn::Set(Floats(), ends_[row][k + step]);
 #pragma GCC unroll 4
-      for (int v = 0; v < Tile::vectors; ++v) Arithmetic::accumulate(x, columns[v], tile_.sums[row][v]);
+      for (int v = 0; v < Tile::vectors; ++v) Arithmetic::accumulate(x, columns[v], tile.sums[row][v]);
     }
   }
 
-  const Block& block_;
-  Tile& tile_;
   // Of the run in hand, whose steps count up to zero.
   const float* ends_[Tile::rows];
   const float* weights_[panels];

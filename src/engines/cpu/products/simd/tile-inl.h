@@ -23,7 +23,8 @@ HWY_INLINE Vector load_from_panels(const float* row, int64_t stride, int v) {
   return hn::LoadU(Floats(), row + v * float_lanes / panel_width * stride + v * float_lanes % panel_width);
 }
 
-// The rows from `first_row` of a block that is no wider than the tile.
+// The rows from `first_row` of a block that is no wider than the tile. Pass it down as an argument: once its address is
+// a member of another object, GCC spills the sums inside the inner loop.
 template <int Rows, int Vectors>
 class Tile {
  public:
