@@ -69,11 +69,13 @@ std::optional<CachedOperand> trace_cache(Builder& graph, Value* present, const H
 
 // From a mask for the padded past to one for the past and the new keys. Where the two differ, the count hides the keys.
 Value* mask_for_cache(Builder& graph, Value* mask, const CachedOperand& keys) {
-  const CacheWrite& write = keys.write;
-  Value* padded = graph.add("Add", {graph.size_of_axis(keys.stored, 0), write.padding});
-  Value* added = write.grows ? graph.size_of_axis(keys.fresh.value, -2) : graph.integers({0});
-  Value* pads = graph.add("Concat", {graph.integers({0}), graph.add("Sub", {added, write.padding})}, {{"axis", 0}});
-  return graph.add("Pad", {graph.add("Expand", {mask, padded}), pads, nullptr, graph.integers({-1})});
+  Value* length = graph.size_of_axis(keys.stored, 0);
+  if (keys.write.grows) length = graph.add("Add", {length, graph.size_of_axis(keys.fresh.value, -2)});
+  mask = graph.add("Expand", {mask, graph.integers({1})});
+  Value* missing = graph.add("Sub", {length, graph.size_of_axis(mask, -1)});
+  Value* pads = graph.add("Concat", {graph.integers({0}), missing}, {{"axis", 0}});
+  // Repeating the edge also serves a mask that is broadcast over the keys.
+  return graph.add("Pad", {mask, pads, nullptr, graph.integers({-1})}, {{"mode", "edge"}});
 }
 
 Value* build_cached_attention(const Match& match, Builder& graph) {
@@ -85,7 +87,7 @@ Value* build_cached_attention(const Match& match, Builder& graph) {
   // How long a padded cache is depends on data, so only the count of keys can say where it ends.
   const bool is_padded = k->write.padding != nullptr || v->write.padding != nullptr;
   Value* mask = match["mask"];
-  if (is_padded && (match["count"] == nullptr || (mask != nullptr && k->write.padding == nullptr))) return nullptr;
+  if (is_padded && match["count"] == nullptr) return nullptr;
   if (is_padded && mask != nullptr) mask = mask_for_cache(graph, mask, *k);
 
   Attributes attributes = node.attributes;

@@ -124,11 +124,10 @@ Values adapt_group_query_attention(SourceNode& node) {
   }
   Value* score_bias = node.input(grouped_input::score_bias);
   if (score_bias != nullptr) {
-    // Not from the shape of the present, which is never made when the cache is state.
+    // It is as long as the total already. The present, which is never made when the cache is state, is the longer of
+    // that and the past.
     Value* past = node.input(grouped_input::past_key);
-    Value* keys = builder.size_of_axis(past != nullptr ? past : operands[1], 2);
-    if (past != nullptr) keys = builder.add("Max", {keys, as_list(grouped_input::total_length)});
-    score_bias = padded_to(builder, score_bias, 3, keys);
+    score_bias = padded_to(builder, score_bias, 3, builder.size_of_axis(past != nullptr ? past : operands[1], 2));
   }
 
   // The window counts the query's own position.

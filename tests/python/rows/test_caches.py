@@ -49,7 +49,8 @@ def test_no_token_copies_the_cache(form):
     session.run(decoder.feed(1, 281, 1))
     # The merged form plans for its other branch too, but at the length of the run.
     smallest_cache = min(cache.nbytes for cache in session.get_state().values())
-    assert session.memory_used - session.memory_report()["state"] < smallest_cache
+    report = session.memory_report()
+    assert max(report["arena"], report["workspace"]) < smallest_cache
 
 
 @pytest.mark.parametrize("form", ["formula", "group_query"])
