@@ -14,7 +14,7 @@ IMAGES = [
 ENLARGED = [
     "coarse = Conv(image, filters_wide)",
     "enlarged = Resize(coarse, , fourfold)",
-    "fine = Resize(image, , fourfold)",
+    "fine = Tile(image, fourfold_count)",
     "joined = Concat<axis = 1>(fine, enlarged)",
     "Conv<pads = [1, 1, 1, 1]>(joined, filters_narrow)",
 ]

@@ -51,11 +51,12 @@ _RANDOM_SHAPES = {
     "matrix": (32, 5), "offsets": (1, 8, 3, 3), "rnn": (1, 1, 4), "rnn_loop": (1, 1, 1), "row_scales": (2, 1),
     "scores": (1, 1, 2), "signal": (1, 4, 1), "stem": (16, 1, 3, 3), "step": (1, 1, 1), "taps": (2, 1, 3),
     "turned_matrix": (5, 32), "filters_5": (32, 32, 5), "filters_1": (32, 2, 1),
-    "filters_wide": (64, 4, 1, 1), "filters_narrow": (2, 68, 3, 3),
+    "filters_wide": (64, 4, 1, 1), "filters_narrow": (11, 68, 3, 3),
 }  # fmt: skip
 _INTEGERS = {
     "one": 1, "two": 2, "three": 3, "eight": 8, "zeros": [0], "ones": [1], "twos": [2], "sizes": [3, 2],
     "lengths": [2, 1], "positions": [[1, 0], [0, 1]], "margins": [1, 0, 0, 1], "image_size": [1, 1, 2, 3],
+    "fourfold_count": [1, 1, 4, 4],
 }  # fmt: skip
 _FLOATS = {
     "half": 0.5, "two_float": 2, "off_on": [-1, 4], "thirds": [0.3, 0.6], "square": [[2, 0], [1, 3]],
