@@ -90,7 +90,8 @@ class AttentionKernel : public Kernel {
     const Dim size = head_size(k.dim(-1), layouts_[1]);
     const Dim value_size = head_size(v.dim(-1), layouts_[2]);
     bound_.per_thread = workspace_by_queries(keys, size, value_size, gathered_size(size, value_size));
-    if (y.dim(-2).range().min > most_queries_by_keys) return;
+    if (y.dim(-2).range().min > most_queries_by_keys || (!has_past_ && keys.range().max <= attention_piece_keys))
+      return;
     const Dim heads = layouts_[0].is_packed() ? layouts_[0].heads : q.dim(1);
     bound_.shared = workspace_by_keys(y.dim(0) * heads * min(y.dim(-2), most_queries_by_keys), keys, value_size);
   }

@@ -32,13 +32,19 @@ class WinogradKernel : public ProductKernel {
         input_row_(round_up(channels_, panel_width)),
         product_row_(std::min(round_up(filters_, panel_width), block_columns)),
         block_tiles_(filters_ < block_columns ? 4 * tile_rows : most_block_tiles) {
+    const Type& y = node.output()->type;
+    if (y.has_rank) {
+      const Dim tiles =
+          y.dim(0) * ceil_div(y.dim(2), winograd::output_side) * ceil_div(y.dim(3), winograd::output_side);
+      block_tiles_ = std::clamp<int64_t>(tiles.range().max, 1, block_tiles_);
+    }
     for (int64_t tile = 0; tile < most_block_tiles; ++tile) {
       input_offsets_[tile] = tile * input_row_;
       product_offsets_[tile] = tile * product_row_;
     }
   }
 
-  WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes(most_block_tiles)}; }
+  WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes(block_tiles_)}; }
   bool may_overwrite(size_t input) const override { return input == residual_input; }
 
   void tile(Tiling& tiling) const override {
