@@ -9,8 +9,9 @@ namespace treadle {
 namespace {
 
 // In the order of `Activation::Kind`.
-constexpr std::array<std::string_view, 10> activation_names{
-    "none", "clip", "leaky_relu", "hard_sigmoid", "hard_swish", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh"};
+constexpr std::array<std::string_view, 11> activation_names{"none",       "clip",      "leaky_relu", "hard_sigmoid",
+                                                            "hard_swish", "sigmoid",   "silu",       "tanh",
+                                                            "gelu",       "gelu_tanh", "bytes"};
 
 }  // namespace
 
@@ -40,6 +41,12 @@ Value* Activation::build(Builder& builder, Value* x) const {
     case Kind::tanh: return builder.add("Tanh", {x});
     case Kind::gelu: return builder.add("Gelu", {x});
     case Kind::gelu_tanh: return builder.add("Gelu", {x}, {{"approximate", "tanh"}});
+    case Kind::bytes: {
+      Value* step = builder.scalar_like(alpha, x);
+      Value* steps = builder.add(
+          "Clip", {builder.add("Div", {x, step}), builder.scalar_like(-beta, x), builder.scalar_like(255 - beta, x)});
+      return builder.add("Mul", {builder.add("Round", {steps}), step});
+    }
   }
   return x;
 }

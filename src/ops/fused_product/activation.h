@@ -22,6 +22,7 @@ struct Activation {
     tanh,
     gelu,
     gelu_tanh,
+    bytes,  // the nearest number that a byte with the scale alpha and the zero point beta stands for
   };
 
   Kind kind = Kind::none;

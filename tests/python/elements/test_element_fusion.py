@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, parser
 from tuned_kernels import assert_tuned, random_array
 
 import treadle
@@ -18,6 +18,19 @@ def test_a_chain_becomes_one_node_that_survives_saving(cpu_registry, tmp_path):
     assert operators_of(model) == ["FusedChain"]
     model.save(tmp_path / "chain.trdl")
     assert_close(treadle.load(tmp_path / "chain.trdl", registry=cpu_registry).run(X), model.run(X), 0)
+
+
+@pytest.mark.parametrize("last", ["Mul(rounded, factor)", "Mul(rounded, steps)", "Add(rounded, clipped)"])
+@pytest.mark.parametrize(
+    ("step", "low", "high"), [(0.03, -20, 31), (-0.03, -20, 31), (0.03, -20.5, 31), (0.03, 9, -9), (1e-9, -1e9, 1e9)]
+)
+def test_a_quantiser_and_its_near_misses(cpu_registry, step, low, high, last):
+    lines = ["steps = Div(x, step)", "clipped = Clip(steps, low, high)", "rounded = Round(clipped)", f"y = {last}"]
+    constants = dict(zip(["step", "low", "high", "factor"], np.float32([step, low, high, 0.7]), strict=True))
+    feed = {"x": np.append(X["x"], np.float32([np.nan, np.inf, -np.inf]))}
+    assert_tuned(
+        make_model([parser.parse_node(line) for line in lines], feed, ["y"], constants), cpu_registry, feed, tolerance=0
+    )
 
 
 def test_steps_keep_their_attributes_and_types(cpu_registry):

@@ -4,6 +4,7 @@ from onnx import TensorProto
 from onnx.helper import make_node
 from product_checks import check_against_reference, codes, normal
 
+import treadle
 from support import make_model, operators_of, single_node_model
 
 # Each has the shape of an input without its batch, and that of the weights.
@@ -123,7 +124,43 @@ def test_a_product_between_quantise_and_dequantise(cpu_registry, op, shape, weig
     ]
     source = model_of(nodes, shape, static_constants(op, weights, dtype))
     model = check_against_reference(source, batch_feeds(shape), cpu_registry, tolerance=0)
-    assert computing_operators(model)[:-1] == ["ByteLinear" if op == "MatMul" else "ByteConv"]
+    assert computing_operators(model) == ["ByteLinear" if op == "MatMul" else "ByteConv"]
+
+
+@pytest.mark.parametrize(
+    ("zero_point", "high", "is_joined"), [(0, 64, True), (0, 63.7, True), (0, 63.6, False), (1, 64, False)]
+)
+def test_rounding_replaces_only_a_clip_that_it_repeats(cpu_registry, zero_point, high, is_joined):
+    nodes = [
+        make_node("MatMul", ["x", "w"], ["product"]),
+        make_node("Clip", ["product", "low", "high"], ["clipped"]),
+        make_node("QuantizeLinear", ["clipped", "scale", "zero_point"], ["bytes"]),
+        make_node("DequantizeLinear", ["bytes", "scale", "zero_point"], ["y"]),
+    ]
+    constants = {"w": np.eye(19, dtype=np.float32), "low": np.float32(0), "high": np.float32(high)}
+    source = model_of(nodes, (19,), constants | {"scale": np.float32(1 / 4), "zero_point": np.uint8(zero_point)})
+    model = check_against_reference(source, [{"x": 60 * normal(7, 19)}], cpu_registry, tolerance=0)
+    assert (computing_operators(model) == ["Linear"]) == is_joined
+
+
+@pytest.mark.parametrize("scale", [1, 0.1, 0.023529412, 1.9999999, 3e-7, 1e-30, 7e30])
+def test_quantising_rounds_as_a_division_does_around_every_tie(cpu_registry, scale):
+    scale = np.float32(scale)
+    ties = (np.arange(-110, 170, dtype=np.float32) + 0.5) * scale
+    x = (ties.view(np.int32)[:, None] + np.arange(-3, 4, dtype=np.int32)).view(np.float32)
+    x = np.concatenate([x.ravel(), np.float32([0, np.inf, -np.inf, 3e38, 1e-44])])[:, None]
+    with np.errstate(over="ignore"):
+        steps = np.clip(np.rint(x / scale), -100, 155)
+    nodes = [
+        make_node("QuantizeLinear", ["x", "scale", "zero_point"], ["bytes"]),
+        make_node("DequantizeLinear", ["bytes", "scale", "zero_point"], ["rounded"]),
+        make_node("DequantizeLinear", ["w", "one"], ["weights"]),
+        make_node("MatMul", ["rounded", "weights"], ["product"]),
+    ]
+    constants = {"scale": scale, "zero_point": np.uint8(100), "w": np.int8([[1]]), "one": np.float32(1)}
+    source = make_model(nodes, {"x": x}, ["rounded", "product"], constants)
+    for y in treadle.compile(source, registry=cpu_registry).run({"x": x}).values():
+        np.testing.assert_array_equal(y, steps * scale)
 
 
 @pytest.mark.parametrize(

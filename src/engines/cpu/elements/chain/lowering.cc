@@ -41,7 +41,9 @@ class Lowering {
       if (values.back() == absent_operand) return std::nullopt;
     }
     if (dtypes_.back() != node_.output()->type.dtype) return std::nullopt;
+    join_quantizers();
     join_multiplications_and_additions();
+    std::erase_if(operations_, [](const Operation& operation) { return operation.name.empty(); });
     return assign_slots();
   }
 
@@ -52,6 +54,14 @@ class Lowering {
     Integers operands;
     int64_t result;
     StepSettings settings;
+
+    void become(const StepEntry& entry, Integers new_operands) {
+      name = entry.name;
+      function = entry.function;
+      operands = std::move(new_operands);
+    }
+    // It keeps its place until all are joined, so that a value's number still finds its operation.
+    void remove() { become({}, {}); }
   };
 
   int64_t lower_step(const ChainStep& step) {
@@ -161,20 +171,62 @@ class Lowering {
     return reads;
   }
 
+  // The float32 operation of this name that makes an operand which nothing else reads, or null.
+  Operation* source_of(const Operation& reader, size_t operand, std::string_view name, const Integers& reads) {
+    const int64_t value = reader.operands[operand];
+    const int64_t position = value - std::ssize(node_.inputs());
+    const bool fits = position >= 0 && operations_[position].name == name && dtypes_[value] == DType::float32;
+    return fits && reads[value] == 1 ? &operations_[position] : nullptr;
+  }
+
+  // NaN unless the operand is one constant number.
+  float number_of(const Operation& reader, size_t operand) const {
+    const int64_t value = reader.operands[operand];
+    const std::optional<double> number = scalar_of(value < std::ssize(node_.inputs()) ? node_.input(value) : nullptr);
+    return static_cast<float>(number.value_or(std::nan("")));
+  }
+
+  // Round(Clip(x / step, low, high)) * factor, with or without the step and the factor.
+  void join_quantizers() {
+    const Integers reads = count_reads();
+    const StepEntry& quantize = *find("Quantize", DType::float32);
+    const auto is_limit = [](float number) { return number == std::trunc(number) && std::abs(number) < 0x1p16F; };
+    for (Operation& last : operations_) {
+      if (Operation* clip = last.name == "Round" ? source_of(last, 0, "Clip", reads) : nullptr) {
+        StepSettings settings{.alpha = 1, .beta = 1, .low = number_of(*clip, 1), .high = number_of(*clip, 2)};
+        if (!is_limit(settings.low) || !is_limit(settings.high)) continue;
+        int64_t x = clip->operands[0];
+        if (Operation* division = source_of(*clip, 0, "Div", reads);
+            division != nullptr && number_of(*division, 1) > 0) {
+          settings.alpha = number_of(*division, 1);
+          x = division->operands[0];
+          division->remove();
+        }
+        clip->remove();
+        last.become(quantize, {x});
+        last.settings = settings;
+      } else if (Operation* rounding = last.name == "Mul" ? source_of(last, 0, quantize.name, reads) : nullptr) {
+        const float factor = number_of(last, 1);
+        if (std::isnan(factor) || rounding->settings.beta != 1) continue;
+        last.become(quantize, rounding->operands);
+        last.settings = rounding->settings;
+        last.settings.beta = factor;
+        rounding->remove();
+      }
+    }
+  }
+
   void join_multiplications_and_additions() {
     const Integers reads = count_reads();
     for (Operation& sum : operations_) {
-      for (size_t side = 0; side < 2 && sum.name == "Add" && dtypes_[sum.result] == DType::float32; ++side) {
-        const int64_t position = sum.operands[side] - std::ssize(node_.inputs());
-        if (position < 0 || operations_[position].name != "Mul" || reads[sum.operands[side]] != 1) continue;
-        Operation& product = operations_[position];
-        sum.name = "MulAdd";
-        sum.function = find(sum.name, DType::float32)->function;
-        sum.operands = {product.operands[0], product.operands[1], sum.operands[1 - side]};
-        product.name = {};
+      for (size_t side = 0; side < 2 && sum.name == "Add"; ++side) {
+        Operation* product = source_of(sum, side, "Mul", reads);
+        if (product == nullptr) continue;
+        sum.become(*find("MulAdd", DType::float32),
+                   {product->operands[0], product->operands[1], sum.operands[1 - side]});
+        product->remove();
       }
     }
-    std::erase_if(operations_, [](const Operation& operation) { return operation.name.empty(); });
   }
 
   // Temporaries are used again as soon as they are free, so that a tile stays in the first-level cache.

@@ -16,6 +16,9 @@ inline constexpr size_t max_step_operands = 3;
 struct StepSettings {
   float alpha = 0;
   float beta = 0;
+  // Of Quantize, which is Round(Clip(x / alpha, low, high)) * beta.
+  float low = 0;
+  float high = 0;
   // That of the last operand.
   DType operand_dtype = DType::undefined;
   DType result_dtype = DType::undefined;

@@ -1,4 +1,7 @@
 // ByteLinear, ByteConv and RoundToBytes, and the quantised operators that the engine takes only to rewrite them.
+#include <bit>
+#include <cstring>
+
 #include "engines/cpu/products/formats.h"
 #include "engines/cpu/products/kernels/families.h"
 #include "engines/cpu/products/kernels/phases.h"
@@ -180,12 +183,33 @@ class ByteProductKernel : public Kernel {
         std::fill_n(target, count * pixel_bytes, scale.zero_point);
         return;
       }
+      if (channels > 0 && channels < bytes_per_word)
+        return round_to_single_words(args.input + source * channels, count, channels, scale, target);
       const int64_t together = channels == pixel_bytes ? count : 1;
       for (int64_t index = 0; index < count; index += together) {
         rounding_.to_bytes(args.input + (source + index) * channels, together * channels, scale,
                            target + index * pixel_bytes);
       }
     });
+  }
+
+  // The pixels of a picture are too small to round one by one.
+  void round_to_single_words(const float* x, int64_t pixels, int64_t channels, ByteScale scale, uint8_t* words) const {
+    static_assert(std::endian::native == std::endian::little);
+    constexpr int64_t most_pixels = 256;
+    const uint32_t unused = ~uint32_t{0} << (8 * channels);
+    const uint32_t filling = 0x01010101U * scale.zero_point & unused;
+    std::array<uint8_t, most_pixels * bytes_per_word> dense{};
+    for (int64_t first = 0; first < pixels; first += most_pixels) {
+      const int64_t count = std::min(most_pixels, pixels - first);
+      rounding_.to_bytes(x + first * channels, count * channels, scale, dense.data());
+      for (int64_t pixel = 0; pixel < count; ++pixel, words += bytes_per_word) {
+        uint32_t word = 0;
+        std::memcpy(&word, &dense[pixel * channels], bytes_per_word);
+        word = (word & ~unused) | filling;
+        std::memcpy(words, &word, bytes_per_word);
+      }
+    }
   }
 
   InstructionSet set_;

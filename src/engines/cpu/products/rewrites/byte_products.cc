@@ -19,6 +19,14 @@ bool has_byte_kernel(const Node& product) {
   return product.attributes.integer("group") == 1 && product.input(0)->type.has_rank && rank <= 2 + most_spatial_axes;
 }
 
+// With a stated scale, the rounding can join what makes `x`.
+Value* round_to_bytes(Builder& graph, Value* x, ByteScale scale) {
+  if (scale.scale == 0) return graph.add("RoundToBytes", {x});
+  Value* step = graph.scalar(scale.scale, DType::float32);
+  Value* zero_point = graph.scalar(scale.zero_point, DType::uint8);
+  return graph.add("DequantizeLinear", {graph.add("QuantizeLinear", {x, step, zero_point}), step, zero_point});
+}
+
 // In the place of `product`. A convolution with groups is float32, on the rounded input.
 Value* build_byte_product(Builder& graph, const Node& product, Value* x, ByteScale scale, const ByteWeights& weights,
                           Value* bias) {
@@ -28,7 +36,7 @@ Value* build_byte_product(Builder& graph, const Node& product, Value* x, ByteSca
     return attributes;
   };
   if (!has_byte_kernel(product)) {
-    Value* rounded = graph.add("RoundToBytes", {x}, with_scale({}));
+    Value* rounded = round_to_bytes(graph, x, scale);
     return graph.add("Conv", {rounded, graph.constant(weights.dequantized()), bias}, product.attributes);
   }
   Values inputs = weights.as_inputs(graph, x);

@@ -6,6 +6,7 @@
 
 #include "engines/cpu/optimizer.h"
 #include "engines/cpu/products/formats.h"
+#include "engines/cpu/products/rewrites/byte_constants.h"
 #include "engines/cpu/products/rewrites/quantized_products.h"
 #include "ops/fused_product/activation.h"
 #include "treadle/extend/pattern.h"
@@ -65,19 +66,23 @@ struct FusedProduct {
   }
 };
 
-// A fused product that has no activation yet, and whose result only the rest of the pattern reads.
-Pattern open_product() {
+// A fused product whose result only the rest of the pattern reads.
+Pattern any_product() {
   const auto of = [](std::string_view name) {
     return op(name,
               {"x", "weights", maybe("bias"), maybe("residual"), maybe("scales"), maybe("zero_points"), maybe("sums")});
   };
   return either({of("Linear"), of("QuantizedLinear"), of("ByteLinear"), of("ByteConv"), of("FusedConv"),
                  of("FusedConvTranspose")})
-      .as("product")
-      .where([](const Value& value) {
-        const Node* node = value.producer();
-        return node != nullptr && node->attributes.has("activation") && node->attributes.text("activation") == "none";
-      });
+      .as("product");
+}
+
+// One that has no activation yet.
+Pattern open_product() {
+  return any_product().where([](const Value& value) {
+    const Node* node = value.producer();
+    return node != nullptr && node->attributes.has("activation") && node->attributes.text("activation") == "none";
+  });
 }
 
 Value* list_constant(Builder& graph, const Reals& values) {
@@ -243,6 +248,25 @@ Rewrite hard_swish_rewrite() {
   };
 }
 
+Value* fuse_rounding(const Match& match, Builder& graph) {
+  const std::optional<ByteScale> scale = byte_scale_of(match.root());
+  if (!scale || quantized_from(*match["bytes"], *scale) == nullptr) return nullptr;
+  const auto zero_point = static_cast<float>(scale->zero_point);
+  const Activation before = Activation::of(match.node("product").attributes);
+  // Exporters often keep a Relu that the quantiser's own limits repeat.
+  const bool is_repeated = before.kind == Activation::Kind::clip && before.alpha <= -zero_point * scale->scale &&
+                           before.beta >= (254.75F - zero_point) * scale->scale;
+  if (before.kind != Activation::Kind::none && !is_repeated) return nullptr;
+  return with_activation(match, graph, Activation{Activation::Kind::bytes, scale->scale, zero_point});
+}
+
+Rewrite rounding_rewrite() {
+  const Pattern bytes = op("QuantizeLinear", {any_product(), "scale", maybe("zero_point")}).as("bytes");
+  return {.name = "rounding",
+          .pattern = op("DequantizeLinear", {bytes, "same_scale", maybe("same_zero_point")}),
+          .replace = fuse_rounding};
+}
+
 }  // namespace
 
 void fuse_products(Graph& partition) {
@@ -261,6 +285,7 @@ void fuse_products(Graph& partition) {
       {.name = "residual", .pattern = op("Add", {open_product(), "addend"}), .replace = fuse_residual},
       activation_rewrite(),
       hard_swish_rewrite(),
+      rounding_rewrite(),
   };
   apply_rewrites(partition, rewrites);
   expand_byte_conversions(partition);

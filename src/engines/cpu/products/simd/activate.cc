@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/products/simd/activate-inl.h"
+#include "engines/cpu/simd/steps-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
@@ -50,6 +51,10 @@ void activate_rows(const Activation& activation, float* data, std::span<const in
     case Kind::tanh: return apply([=](Vector x) HWY_ATTR { return tanh(d, x); });
     case Kind::gelu: return apply([=](Vector x) HWY_ATTR { return gelu(d, x); });
     case Kind::gelu_tanh: return apply([=](Vector x) HWY_ATTR { return gelu_tanh(d, x); });
+    case Kind::bytes: {
+      const Steps<true> steps(activation.alpha, -activation.beta, 255 - activation.beta);
+      return apply([=](Vector x) HWY_ATTR { return hn::Mul(steps.rounded(x), alpha); });
+    }
   }
 }
 

@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/products/simd/byte_dot-inl.h"
+#include "engines/cpu/simd/steps-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
@@ -34,11 +35,10 @@ ValueRange find_range(const float* x, int64_t count) {
   return {hn::GetLane(hn::MinOfLanes(d, lowest)), hn::GetLane(hn::MaxOfLanes(d, highest))};
 }
 
-// The code less the zero point, still unrounded. In this order NaN becomes the lowest, as it does in QuantizeLinear.
-HWY_INLINE Vector limited_steps(Vector x, ByteScale scale) {
-  const Floats d;
+// The codes less the zero point. NaN becomes the lowest, as it does in QuantizeLinear.
+HWY_INLINE Steps<false> steps_of(ByteScale scale) {
   const auto zero_point = static_cast<float>(scale.zero_point);
-  return at_most(at_least(hn::Set(d, -zero_point), hn::Div(x, hn::Set(d, scale.scale))), hn::Set(d, 255 - zero_point));
+  return {scale.scale, -zero_point, 255 - zero_point};
 }
 
 // In the lowest byte of each lane: x rounded to the nearest even integer, for an x below 2^22.
@@ -51,8 +51,8 @@ HWY_INLINE void store_low_bytes(WordVector words, uint8_t* bytes) {
 
 void round_in_floats(const float* x, int64_t count, ByteScale scale, float* y) {
   const Floats d;
-  const auto round = [=](Vector values)
-                         HWY_ATTR { return hn::Mul(hn::Round(limited_steps(values, scale)), hn::Set(d, scale.scale)); };
+  const Steps<false> steps = steps_of(scale);
+  const auto round = [&](Vector values) HWY_ATTR { return hn::Mul(steps.rounded(values), hn::Set(d, scale.scale)); };
   for (; count >= float_lanes; count -= float_lanes, x += float_lanes, y += float_lanes) {
     hn::StoreU(round(hn::LoadU(d, x)), d, y);
   }
@@ -61,8 +61,9 @@ void round_in_floats(const float* x, int64_t count, ByteScale scale, float* y) {
 
 void round_to_bytes(const float* x, int64_t count, ByteScale scale, uint8_t* bytes) {
   const Floats d;
-  const auto store = [=](Vector values, uint8_t* target) HWY_ATTR {
-    store_low_bytes(hn::Add(rounded_bits(limited_steps(values, scale)), hn::Set(Words(), scale.zero_point)), target);
+  const Steps<false> steps = steps_of(scale);
+  const auto store = [&](Vector values, uint8_t* target) HWY_ATTR {
+    store_low_bytes(hn::Add(rounded_bits(steps.unrounded(values)), hn::Set(Words(), scale.zero_point)), target);
   };
   const int64_t whole = count / std::max(float_lanes, bytes_per_word) * std::max(float_lanes, bytes_per_word);
   for (int64_t index = 0; index < whole; index += float_lanes) store(hn::LoadU(d, x + index), bytes + index);
