@@ -93,9 +93,8 @@ class SplitConvolution {
       : node_(convolution),
         graph_(graph),
         side_(plain_window_side(convolution)),
-        weights_(convolution.input(1)->constant()),
-        filters_(weights_.shape()[0]),
-        channels_(weights_.shape()[1]),
+        filters_(convolution.input(1)->constant().shape()[0]),
+        channels_(convolution.input(1)->constant().shape()[1]),
         residual_(convolution.input(3)) {}
 
   Value* over_parts(const Node& concat) {
@@ -118,6 +117,7 @@ class SplitConvolution {
       first += count;
     }
     if (moved.empty() || kept_channels.empty() || first != channels_) return nullptr;
+    weights_ = read_as<float>(node_.input(1)->constant());
     take_origins(concat);
     for (const auto& [enlargement, channel] : moved) add_enlarged(enlargement, channel, nullptr);
     const Tensor weights = make_weights(std::ssize(kept_channels), [&](int64_t filter, int64_t channel, int64_t tap) {
@@ -136,8 +136,7 @@ class SplitConvolution {
     }
     const Value* bias = widening->input(2);
     const Dims& shape = widening->output()->type.shape;
-    const Tensor& inner = widening->input(1)->constant();
-    const int64_t narrow = inner.shape()[1];
+    const int64_t narrow = widening->input(1)->constant().shape()[1];
     // A sum that others read is still computed.
     const double spared =
         sum.output()->only_user() != nullptr ? cost_of_moving(channels_) + static_cast<double>(narrow * channels_) : 0;
@@ -145,6 +144,8 @@ class SplitConvolution {
         enlarged->type.dim(1) != channels_ || gain_of(*enlargement, channels_) + spared <= cost_of_convolving(narrow)) {
       return nullptr;
     }
+    weights_ = read_as<float>(node_.input(1)->constant());
+    const Reals inner = read_as<float>(widening->input(1)->constant());
     take_origins(sum);
     take_origins(*widening);
     Value* sizes = add_enlarged(*enlargement, 0, bias);
@@ -152,7 +153,7 @@ class SplitConvolution {
     // The sum may stretch a side of one pixel.
     if (shape != enlarged->type.shape) x = graph_.add("Expand", {x, sizes});
     return finish(x, make_weights(narrow, [&](int64_t filter, int64_t channel, int64_t tap) {
-                    return mixed_weight(filter, tap, inner.values<float>().data() + channel, narrow);
+                    return mixed_weight(filter, tap, inner.data() + channel, narrow);
                   }));
   }
 
@@ -175,12 +176,12 @@ class SplitConvolution {
   }
 
   float weight(int64_t filter, int64_t channel, int64_t tap) const {
-    return weights_.values<float>()[(filter * channels_ + channel) * taps() + tap];
+    return weights_[(filter * channels_ + channel) * taps() + tap];
   }
 
   // The sum over all channels of the weight times a factor.
   float mixed_weight(int64_t filter, int64_t tap, const float* factors, int64_t stride) const {
-    const float* weights = weights_.values<float>().data() + filter * channels_ * taps() + tap;
+    const float* weights = weights_.data() + filter * channels_ * taps() + tap;
     double sum = 0;
     for (int64_t channel = 0; channel < channels_; ++channel)
       sum += double{weights[channel * taps()]} * factors[channel * stride];
@@ -209,13 +210,14 @@ class SplitConvolution {
     take_origins(*enlargement.resize);
     Value* x = enlargement.resize->input(0);
     const int64_t channels = x->type.dim(1).value();
+    const Reals shifts = shift != nullptr ? read_as<float>(shift->constant()) : Reals();
     Reals weights;
     Reals bias;
     for (int64_t tap = 0; tap < taps(); ++tap) {
       for (int64_t filter = 0; filter < filters_; ++filter) {
         for (int64_t channel = first; channel < first + channels; ++channel)
           weights.push_back(weight(filter, channel, tap));
-        if (shift != nullptr) bias.push_back(mixed_weight(filter, tap, shift->constant().values<float>().data(), 1));
+        if (shift != nullptr) bias.push_back(mixed_weight(filter, tap, shifts.data(), 1));
       }
     }
     const int64_t outputs = taps() * filters_;
@@ -236,7 +238,8 @@ class SplitConvolution {
   Node& node_;
   Builder& graph_;
   int64_t side_;
-  const Tensor& weights_;
+  // Read only once the split is decided.
+  Reals weights_;
   int64_t filters_;
   int64_t channels_;
   Value* residual_;
