@@ -144,11 +144,10 @@ TEST(Placement, PassesARefusedNodeOnOrGivesEveryReason) {
   const NodeReport node = build(doubles, add_twice, with_adding(std::make_shared<AddingEngine>())).report().nodes[0];
   EXPECT_EQ(node.engine, "reference");
   EXPECT_EQ(node.refusals, Texts{"adding: no float64 kernel for Add"});
-  const std::vector<ValueInfo> shorts{{"x", DType::uint16, Dimensions{2}}};
+  const std::vector<ValueInfo> shorts{{"x", DType::int16, Dimensions{2}}};
   EXPECT_THAT(
       error_of([&] { build(shorts, add_twice, with_adding(std::make_shared<AddingEngine>(), {"adding", "cpu"})); }),
-      AllOf(HasSubstr("\"first\""), HasSubstr("\"second\""), HasSubstr("adding: no uint16 kernel"),
-            HasSubstr("cpu: ")));
+      AllOf(HasSubstr("\"first\""), HasSubstr("\"second\""), HasSubstr("adding: no int16 kernel"), HasSubstr("cpu: ")));
 }
 
 TEST(Placement, HonoursAPin) {
