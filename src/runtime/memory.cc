@@ -117,7 +117,7 @@ void SessionMemory::separate(std::span<const int64_t> values) {
     int64_t bytes = 0;
     for (const Dim size : buffer.sizes) bytes = std::max(bytes, value_of(size, values));
     const size_t capacity = std::min<size_t>(bytes, places_[index].capacity);
-    bind(index, separate_.emplace_back(allocate_bytes(capacity)).get(), places_[index].capacity);
+    bind(index, separate_.emplace_back(allocate_bytes(capacity)).get(), capacity);
   }
 }
 
