@@ -5,6 +5,7 @@
 #include "model_file/header.h"
 #include "model_file/model_file.h"
 #include "model_file/schema_generated.h"
+#include "ops/transformer/dot_product_attention.h"
 #include "support/models.h"
 
 namespace treadle::support {
@@ -12,8 +13,8 @@ namespace {
 
 using ::testing::HasSubstr;
 
-std::string refusal_of(const ModelGraph& model) {
-  return error_of([&] { load(write_model(model, CompileOptions().engines).bytes); });
+std::string refusal_of(const ModelGraph& model, const Texts& engines = CompileOptions().engines) {
+  return error_of([&] { load(write_model(model, engines).bytes); });
 }
 
 // `count` nodes that all have the same list of `count` texts, which are all the same 100 letters.
@@ -52,6 +53,27 @@ TEST(MadeUpFile, CannotGiveStateNarrowerElementsThanItHolds) {
   model.add_output({"next"}, Builder(*model.graph).cast(past, DType::uint8));
   model.state = {StateLink{}};
   EXPECT_THAT(refusal_of(model), HasSubstr("cannot be the next value"));
+}
+
+TEST(MadeUpFile, CannotHideAttributesFromTheirCheckBehindAnUnknownRank) {
+  // The second input has no rank, and the others have five axes.
+  const auto refusal = [](const char* op, const std::vector<bool>& has_input, const Attributes& attributes) {
+    ModelGraph model{Registry()};
+    Value* ranked = model.add_input({{"x", DType::float32, Dimensions{1, 2, 2, 2, 8}}});
+    Values inputs;
+    for (const bool is_there : has_input) inputs.push_back(is_there ? ranked : nullptr);
+    inputs[1] = model.add_input({{"unranked", DType::float32}});
+    model.add_output({"y"}, Builder(*model.graph).add(op, inputs, attributes));
+    return refusal_of(model, {"reference"});
+  };
+  EXPECT_THAT(refusal("LineWinogradConv", {true, true}, {{"axis", 9}, {"taps", 3}}), HasSubstr("no spatial axis"));
+  EXPECT_THAT(refusal("LineWinogradConv", {true, true}, {{"axis", 2}, {"taps", 99}}), HasSubstr("99 taps"));
+  std::vector<bool> attended(attention_input::past_value + 1);
+  for (const size_t input :
+       {attention_input::query, attention_input::value, attention_input::past_key, attention_input::past_value}) {
+    attended[input] = true;
+  }
+  EXPECT_THAT(refusal("CachedAttention", attended, {{"past_layers", Integers{}}}), HasSubstr("past_layers"));
 }
 
 // Weights with fewer columns than a panel, or in panels of another width, would be read past their end.

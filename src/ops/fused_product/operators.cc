@@ -82,15 +82,27 @@ Values decompose_winograd(Builder& graph, const Node& node) {
   return build_convolution(graph, node, "Conv", node.input(0), filters);
 }
 
+struct Line {
+  int64_t axis;
+  int64_t taps;
+};
+
+Line checked_line(const Attributes& attributes, const Type& input) {
+  const int64_t axis = attributes.integer("axis");
+  const int64_t taps = attributes.integer("taps");
+  if (!input.has_rank) fail<ModelError>("the rank of the input must be known");
+  if (axis < 2 || axis >= input.rank()) fail<ModelError>("{} is no spatial axis at rank {}", axis, input.rank());
+  if (taps < line_winograd::fewest_taps || taps > line_winograd::most_taps)
+    fail<ModelError>("cannot take {} taps", taps);
+  return {axis, taps};
+}
+
 void infer_line_winograd(Inference& op) {
   const Dims& input = op.input(0).shape;
   Dims weights = op.input(1).shape;
-  const int64_t axis = op.attributes().integer("axis");
-  const int64_t taps = op.attributes().integer("taps");
+  const auto [axis, taps] = checked_line(op.attributes(), op.input(0));
   op.require(weights.size() == 3 && weights[2] == line_winograd::positions,
              "the weights {} are not transformed filters of 8", weights);
-  op.require(axis >= 2 && axis < std::ssize(input), "{} is no spatial axis of {}", axis, input);
-  op.require(taps >= line_winograd::fewest_taps && taps <= line_winograd::most_taps, "cannot take {} taps", taps);
   require_dense_window(op);
   weights.pop_back();
   weights.resize(input.size(), 1);
@@ -103,12 +115,11 @@ void infer_line_winograd(Inference& op) {
 }
 
 Values decompose_line_winograd(Builder& graph, const Node& node) {
-  const int64_t taps = node.attributes.integer("taps");
+  const auto [axis, taps] = checked_line(node.attributes, node.input(0)->type);
   Value* filters = graph.add("MatMul", {node.input(1), graph.constant(line_winograd::inverse_filter_transform(taps))});
-  if (!node.input(0)->type.has_rank) fail<ModelError>("the rank of the input must be known");
   Integers shape(node.input(0)->type.rank(), 1);
   shape[0] = shape[1] = 0;
-  shape[node.attributes.integer("axis")] = taps;
+  shape[axis] = taps;
   return build_convolution(graph, node, "Conv", node.input(0), graph.add("Reshape", {filters, graph.integers(shape)}));
 }
 

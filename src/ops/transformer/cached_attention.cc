@@ -6,14 +6,19 @@
 namespace treadle {
 namespace {
 
+int64_t past_layer(const Attributes& attributes, size_t side) {
+  const Integers& layers = attributes.integers("past_layers");
+  if (layers.size() != 2 || layers[side] < 0) fail<ModelError>("past_layers needs two entries that are not negative");
+  return layers[side];
+}
+
 // The keys or the values with their past, as [batch, heads, length, size].
 Dims shape_with_cache(Inference& op, size_t operand) {
   const size_t side = operand - attention_input::key;
   Dims shape = attention_operand_shape(op, operand);
   Dims past = op.input(attention_input::past_key + side).shape;
+  const int64_t layer = past_layer(op.attributes(), side);
   if (past.size() == 5) {
-    const int64_t layer = op.attributes().integers("past_layers")[side];
-    op.require(layer >= 0, "past_layers must not be negative");
     op.require_at_most(Dim(layer) + 1, past[1], "a cache of shape {} has no layer {}", past, layer);
     past = {past[0], past[2], past[3], past[4]};
   }
@@ -28,7 +33,6 @@ Dims shape_with_cache(Inference& op, size_t operand) {
 }
 
 void infer_cached_attention(Inference& op) {
-  op.require(op.attributes().integers("past_layers").size() == 2, "past_layers needs two entries");
   const Dims k = shape_with_cache(op, attention_input::key);
   const Dims v = shape_with_cache(op, attention_input::value);
   // With this, equal totals mean equal pasts.
@@ -52,7 +56,7 @@ Values decompose_cached_attention(Builder& graph, const Node& node) {
     Value* fresh = with_head_axis(graph, inputs[operand], std::exchange(layouts[operand], {}));
     Value* cache = node.input(attention_input::past_key + side);
     if (cache->type.rank() == 5) {
-      cache = graph.add("Gather", {cache, graph.integer(node.attributes.integers("past_layers")[side])}, {{"axis", 1}});
+      cache = graph.add("Gather", {cache, graph.integer(past_layer(node.attributes, side))}, {{"axis", 1}});
     }
     cache = graph.cast(graph.add("Transpose", {cache}, {{"perm", Integers{1, 2, 0, 3}}}), fresh->type.dtype);
     if (node.attributes.flag("grows")) cache = graph.add("Concat", {cache, fresh}, {{"axis", 2}});
