@@ -69,6 +69,8 @@ bool widens_half_weights(const Node& node) {
 // So do weights in bytes whose products all take a quantised input, which engines may multiply as integers.
 bool widens_byte_weights(const Node& node) {
   const auto multiplies_bytes = [&](const Node* user) {
+    // Later nodes have not been checked yet.
+    if (user->input(0) == nullptr) return false;
     return (user->op() == "Conv" || user->op() == "MatMul" || user->op() == "Gemm") &&
            user->input(1) == node.output() && user->input(0)->produced_by("DequantizeLinear") != nullptr;
   };

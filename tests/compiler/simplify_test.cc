@@ -1,3 +1,4 @@
+#include "compiler/compile.h"
 #include "support/models.h"
 
 namespace treadle {
@@ -18,6 +19,17 @@ TEST(Simplify, FoldsConstantsAndDropsDeadCode) {
               return Values{b.add("Add", {in[0], b.add("Exp", {b.scalar(1, DType::float32)})})};
             }),
             Texts{"Add"});
+}
+
+TEST(Simplify, RefusesAProductOfQuantisedWeightsThatLacksItsInput) {
+  ModelGraph model{Registry()};
+  Builder b(*model.graph);
+  Value* x = model.add_input({batch_of_rows});
+  Value* weights = b.add("DequantizeLinear", {b.constant(Tensor(DType::int8, {6, 2})), b.scalar(1, DType::float32)});
+  Value* y = b.add("MatMul", {x, weights});
+  model.add_output({"y"}, y);
+  y->producer()->set_input(0, nullptr);
+  EXPECT_THAT(error_of([&] { compile_graph(model, {}, {}); }), ::testing::HasSubstr("lacks input 0"));
 }
 
 TEST(Simplify, MergesEqualNodesButNotRandomOnes) {
