@@ -1,6 +1,8 @@
 // Conv and ConvTranspose.
 #include "ops/neural/convolution.h"
 
+#include <limits>
+
 #include "base/strided_copy.h"
 #include "ops/definition.h"
 #include "ops/neural/matrix_product.h"
@@ -11,12 +13,18 @@
 namespace treadle {
 namespace {
 
+int64_t checked_group_count(Inference& op, const Dims& weights) {
+  constexpr int64_t most_groups = std::numeric_limits<int32_t>::max();
+  const int64_t groups = require_positive(op, "group");
+  op.require(groups <= most_groups, "group is {}, but must be at most {}", groups, most_groups);
+  op.require_equal(floor_mod(weights[0], groups), 0, "the weights {} do not divide into {} groups", weights, groups);
+  return groups;
+}
+
 int64_t checked_group_count(Inference& op, const Dims& input, const Dims& weights) {
   op.require(input.size() >= 3 && input.size() == weights.size(),
              "the input {} and the weights {} must have the same rank, of 3 or more", input, weights);
-  const int64_t groups = require_positive(op, "group");
-  op.require_equal(floor_mod(weights[0], groups), 0, "the weights {} do not divide into {} groups", weights, groups);
-  return groups;
+  return checked_group_count(op, weights);
 }
 
 Dims transposed_convolution_shape(Inference& op, const Dims& input, const Dims& weights) {
@@ -33,8 +41,10 @@ void infer_convolution(Inference& op, bool is_transposed) {
   if (!all_ranks_known(op)) {
     // The weights alone give the rank and the channels, which keeps the nodes that follow out of run-time inference.
     if (weights.rank() < 3) return;
+    const int64_t groups = checked_group_count(op, weights.shape);
+    WindowSettings(op.attributes()).check(op, spatial_dims(weights.shape));
     Dims shape = op.unknown_dims(weights.rank());
-    shape[1] = is_transposed ? weights.dim(1) * op.attributes().integer("group") : weights.dim(0);
+    shape[1] = is_transposed ? weights.dim(1) * groups : weights.dim(0);
     op.set_output(0, shape);
     return;
   }

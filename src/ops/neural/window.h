@@ -80,9 +80,11 @@ class WindowSettings {
   Dims infer_transposed(Inference& op, std::span<const Dim> input, std::span<const Dim> kernel) const;
   Window place_transposed(std::span<const int64_t> input, std::span<const int64_t> kernel) const;
 
+  // The part of inference that needs no image.
+  void check(Inference& op, std::span<const Dim> kernel) const;
+
  private:
   bool pads_to_same() const { return auto_pad_ == AutoPad::same_upper || auto_pad_ == AutoPad::same_lower; }
-  void check(Inference& op, std::span<const Dim> kernel) const;
   Dim extent(size_t axis, Dim kernel) const;
   Dim output_size(size_t axis, Dim input, Dim kernel) const;
   Dim uncropped_size(size_t axis, Dim input, Dim kernel) const;

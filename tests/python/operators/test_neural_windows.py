@@ -113,3 +113,13 @@ def test_bad_shapes_are_refused_with_their_cause(array, op, shapes, attributes, 
 def test_unpooling_refuses_an_index_outside_the_output(array):
     inputs = {"x": array(1, 1, 2), "places": np.int64([[[0, 4]]])}
     assert "index 4 lies outside" in refusal_of("MaxUnpool", inputs, kernel_shape=[2], strides=[2])
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize(
+    "attributes", [{"group": -(2**63) + 1}, {"group": 2**62}, {"strides": [0]}, {"dilations": [2**62]}, {"pads": [1]}]
+)
+def test_a_convolution_of_an_input_of_unknown_rank_has_its_attributes_checked(op, attributes):
+    inputs = {"x": (np.float32, None), "w": np.ones((2, 2, 3), np.float32)}
+    with pytest.raises(treadle.ModelError, match=next(iter(attributes))):
+        treadle.compile(single_node_model(op, inputs, constants=["w"], **attributes))
