@@ -103,6 +103,9 @@ HWY_INLINE WordVector add_byte_dot(WordVector unsigned_bytes, WordVector signed_
 template <bool Vnni>
 class NibbleDots {
  public:
+  // An implicit one would lack the target's attributes, which NEON's vectors need.
+  HWY_ATTR NibbleDots() = default;
+
   HWY_INLINE void start(WordVector value) { sum_ = value; }
   HWY_INLINE void add(WordVector nibbles, WordVector signed_bytes) {
     sum_ = add_byte_dot<Vnni>(nibbles, signed_bytes, sum_);
