@@ -75,3 +75,16 @@ def test_a_convolution_takes_in_the_bias_and_activation_behind_a_transpose():
         "FusedConvolution",
         "Transpose",
     ]
+
+
+@pytest.mark.parametrize("last", ["y = Neg(a)", "b = Add(a, by_channel); y = Relu(b)"])
+def test_a_region_moves_whole_behind_a_layer_that_knows_its_shape_by_other_symbols(last):
+    body = f"""d = DequantizeLinear(x, half); w = DequantizeLinear(filters, half); c = Conv(d, w)
+        t = {LAST}(c); a = Abs(t); {last}"""
+    source = parse_model(f"test (uint8[] x) => (float[] y) {{ {body.replace(';', chr(10))} }}")
+    filters = np.arange(-8, 8, dtype=np.int8).reshape(4, 4, 1, 1)
+    source.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(array), name) for name, array in (CONSTANTS | {"filters": filters}).items()
+    )
+    x = np.random.default_rng(0).integers(0, 256, (2, 4, 4, 4), np.uint8)
+    assert_outputs_close(treadle.compile(source), source, {"x": x})

@@ -26,21 +26,24 @@ Shape composed(const Shape& first, Shape second) {
   return second;
 }
 
-// How many of a node's first inputs hold its data, or 0 if no Transpose can move past it.
+// How many of a node's first inputs hold its data. This must not depend on their types, which change while a region
+// moves: a node that is built anew may know more of its shape, or know it by other symbols.
 size_t count_data_inputs(const Node& node) {
+  return node.op() == "Split" || node.op() == "Pad" ? 1 : node.inputs().size();
+}
+
+bool lets_transposes_pass(const Node& node) {
   const auto is_ordinary = [](const Value* output) {
     return output->type.has_rank && !output->type.elements && dtypes::convertible.contains(output->type.dtype);
   };
-  if (!std::ranges::all_of(node.outputs(), is_ordinary)) return 0;
-  if (node.op() == "Split") return 1;
-  if (node.op() == "Pad") return node.input(1)->is_constant() && node.input(3) == nullptr ? 1 : 0;
+  if (!std::ranges::all_of(node.outputs(), is_ordinary)) return false;
+  if (node.op() == "Split" || node.op() == "Concat") return true;
+  if (node.op() == "Pad") return node.input(1)->is_constant() && node.input(3) == nullptr;
   // A node that broadcasts all its inputs would leave more to transpose.
   const auto fills_output = [&](const Value* input) {
     return input != nullptr && !input->is_constant() && input->type.same_shape(node.output()->type);
   };
-  const bool is_movable =
-      node.op() == "Concat" || (node.definition().is_elementwise && std::ranges::any_of(node.inputs(), fills_output));
-  return is_movable ? node.inputs().size() : 0;
+  return node.definition().is_elementwise && std::ranges::any_of(node.inputs(), fills_output);
 }
 
 bool is_same_in_any_order(const Value* value) {
@@ -96,6 +99,7 @@ class RegionFinder {
 
   // The producers of the node's data. There are none unless all have one permutation.
   std::vector<const Node*> transposed_sources(const Node& node) const {
+    if (!lets_transposes_pass(node)) return {};
     std::vector<const Node*> sources;
     for (const Value* input : std::span(node.inputs()).first(count_data_inputs(node))) {
       if (is_same_in_any_order(input) || input->is_constant()) continue;
