@@ -157,6 +157,25 @@ def test_winograd_is_exact_in_integers(cpu_registry, channels, filters, pads, dt
     assert uses_winograd(check_against_reference(source, feeds, cpu_registry))
 
 
+@pytest.mark.parametrize(("op", "shape", "weights"), [("MatMul", (-1,), (-1, 2)), ("Conv", (-1, 2), (2, -1, 2))])
+@pytest.mark.parametrize(
+    ("weight", "zero_point", "held_as"), [(255, 0, "float32"), (0, 255, "float32"), (255, 128, "int8")]
+)
+def test_a_product_of_dequantised_operands_never_wraps_around(op, shape, weights, weight, zero_point, held_as):
+    depth = 40_000
+    nodes = [
+        make_node("DequantizeLinear", ["x", "scale"], ["a"]),
+        make_node("DequantizeLinear", ["w", "scale", "zero_point"], ["b"]),
+        make_node(op, ["a", "b"], ["y"]),
+    ]
+    w = np.full(2 * depth, weight, np.uint8).reshape(weights)
+    feed = {"x": np.full(depth, 255, np.uint8).reshape(1, *shape)}
+    constants = {"w": w, "scale": np.float32(1 / 256), "zero_point": np.uint8(zero_point)}
+    model = treadle.compile(make_model(nodes, feed, ["y"], constants))
+    np.testing.assert_allclose(model.run(feed)["y"], depth * 255 * (weight - zero_point) / 256**2, rtol=1e-3)
+    assert weight_types(model) == [held_as]
+
+
 def test_sums_too_large_for_winograd_are_exact_all_the_same():
     source = integer_model("Conv", (1024, 12, 12), np.full((64, 1024, 3, 3), -128, np.int8), {})
     y = treadle.compile(source).run({"x": np.full((1, 1024, 12, 12), 255, np.uint8)})["y"]

@@ -59,6 +59,9 @@ Value* form_from_dequantized(const LayerLimits& limits, const Match& match, Buil
     return nullptr;
   if (weights->column_axis != layer.weight_column_axis())
     return match.decline("its weights' scales do not run along its outputs");
+  // The model's product is one of floats, which does not wrap around.
+  if (!weights->sums_fit_int32(std::max(input.zero_point - input.lowest(), input.highest() - input.zero_point)))
+    return match.decline("its sums might not fit 32 bits");
   Value* addend = match["bias"];
   if (product.op() == "Gemm") {
     const Attributes& attributes = product.attributes;

@@ -1,6 +1,7 @@
 #include "compiler/fuse/layers/quantized_constants.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "compiler/fuse/layers/layer_patterns.h"
 
@@ -68,6 +69,23 @@ void QuantizedWeights::give_to(Layer& layer, Builder& graph) const {
   std::vector<int32_t> shifted;
   for (const float zero_point : zero_points) shifted.push_back(static_cast<int32_t>(zero_point) - offset);
   if (std::ranges::count(shifted, 0) < std::ssize(shifted)) layer.weight_zero_points = list_constant(graph, shifted);
+}
+
+bool QuantizedWeights::sums_fit_int32(int64_t max_input) const {
+  const TensorView view = values;
+  const int64_t max_norm = INT32_MAX / max_input;
+  if (view.size() / view.dim(column_axis) * UINT8_MAX <= max_norm) return true;
+  const int64_t inner = view.size(column_axis + 1, view.rank());
+  Integers norms(zero_points.size());
+  for (int64_t line = 0; line < view.size(0, column_axis + 1); ++line) {
+    const size_t column = line % norms.size();
+    const auto zero_point = static_cast<int>(zero_points[column]);
+    for (int64_t index = line * inner; index < (line + 1) * inner; ++index) {
+      const int weight = view.dtype == DType::int8 ? view.as<int8_t>()[index] : view.as<uint8_t>()[index];
+      norms[column] += std::abs(weight - zero_point);
+    }
+  }
+  return std::ranges::max(norms) <= max_norm;
 }
 
 Tensor QuantizedWeights::dequantized() const {

@@ -29,6 +29,8 @@ struct QuantizedWeights {
   // Sets the layer's weights, as int8, and their zero points.
   void give_to(Layer& layer, Builder& graph) const;
   Tensor dequantized() const;
+  // Whether no column's sum can leave int32, with inputs that lie at most this far from their zero point.
+  bool sums_fit_int32(int64_t max_input) const;
 };
 
 }  // namespace treadle
