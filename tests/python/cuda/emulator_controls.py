@@ -1,6 +1,13 @@
 """What tests can see of the emulator, and make it do."""
 
 import ctypes
+import enum
+
+Refusal = enum.IntEnum(
+    "Refusal",
+    """empty_list heuristic_not_supported matmul_not_supported result_not_supported check_not_supported
+    workspace_too_small other_shape_not_supported""",
+)
 
 
 class Controls(ctypes.Structure):

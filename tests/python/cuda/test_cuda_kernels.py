@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from emulator_controls import Refusal
 from onnx import helper
 
 import treadle
@@ -208,7 +209,7 @@ def test_a_layer_of_over_two_million_rows(gpu, dtype):
     check_layer(gpu, 2_200_000, 8, 8, dtype)
 
 
-@pytest.mark.parametrize("refusal", [1, 2, 3], ids=["empty list", "heuristic not supported", "matmul not supported"])
+@pytest.mark.parametrize("refusal", list(Refusal)[:-1], ids=lambda refusal: refusal.name)
 @each_real_type
 def test_our_own_gemm_runs_where_cublas_has_no_algorithm(emulator, controls, refusal, dtype):
     controls.gemm_refusal = refusal
@@ -218,8 +219,15 @@ def test_our_own_gemm_runs_where_cublas_has_no_algorithm(emulator, controls, ref
     assert controls.library_gemms == 0
 
 
+def test_cublas_chooses_for_the_true_shape_where_its_usual_algorithm_cannot_run_it(emulator, controls):
+    controls.gemm_refusal = Refusal.other_shape_not_supported
+    check_layer(emulator, 4, 4, 4, np.float32)
+    assert controls.library_gemms == 1
+
+
 def test_cublas_gets_the_workspace_that_nvidia_advises(emulator, controls):
     check_layer(emulator, 4, 4, 4, np.float32)
+    assert controls.gemm_workspace_bytes == 32 << 20
     check(emulator, "Conv", {"x": drawn(1, 2, 5, 5)}, constants={"w": drawn(3, 2, 3, 3)})
     assert controls.library_gemms == 3 and controls.gemm_workspace_bytes == 32 << 20
 

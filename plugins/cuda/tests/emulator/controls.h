@@ -10,8 +10,18 @@ struct Controls {
   using Number = std::atomic<int64_t>;
   using Work = std::atomic<void (*)()>;
 
-  // How cuBLASLt says that it has no algorithm.
-  enum Refusal : int64_t { none, empty_list, heuristic_not_supported, matmul_not_supported };
+  // How cuBLASLt says that it has no algorithm. With the last, it has one, but only for the shape that it was asked
+  // about.
+  enum Refusal : int64_t {
+    none,
+    empty_list,
+    heuristic_not_supported,
+    matmul_not_supported,
+    result_not_supported,
+    check_not_supported,
+    workspace_too_small,
+    other_shape_not_supported,
+  };
 
   // Kernels and GEMMs that were started one by one.
   Number launches;
@@ -22,6 +32,7 @@ struct Controls {
   Number stream_waits;
   Number device_waits;
   Number library_gemms;
+  // The last GEMM's algorithm was both chosen for this much and given it.
   Number gemm_workspace_bytes;
   // The most blocks that a kernel has had.
   Number max_blocks;

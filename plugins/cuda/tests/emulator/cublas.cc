@@ -44,8 +44,7 @@ struct EmulatedOperation {
 };
 
 struct EmulatedPreference {
-  cublasLtMatmulAlgo_t algorithm = {{256, 256, 256, 256}};
-  uint64_t workspace_bytes = 0;
+  cublasLtMatmulAlgo_t algorithm = {{256, 256, 256, 256}, 0, 0};
   uint32_t reduction_schemes = 0;
 };
 
@@ -70,6 +69,12 @@ template <class Descriptor>
 cublasStatus_t destroy_descriptor(Descriptor* descriptor) {
   delete descriptor;
   return CUBLAS_STATUS_SUCCESS;
+}
+
+bool refuses(Controls::Refusal way) { return treadle_cuda_controls.gemm_refusal == way; }
+
+cublasStatus_t status_under(Controls::Refusal way) {
+  return refuses(way) ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
 }
 
 bool is_aligned(const void* address, size_t bytes) { return reinterpret_cast<uintptr_t>(address) % bytes == 0; }
@@ -190,7 +195,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
                                                     cublasLtMatmulPreferenceAttributes_t attribute, const void* value,
                                                     size_t bytes) {
   switch (attribute) {
-    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES: return set_attribute(preference->workspace_bytes, value, bytes);
+    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES:
+      return set_attribute(preference->algorithm.workspace_bytes, value, bytes);
     case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK: return set_attribute(preference->reduction_schemes, value, bytes);
     default: return set_attribute(preference->algorithm.alignments[attribute], value, bytes);
   }
@@ -202,23 +208,26 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t prefer
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*operation*/,
                                               cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
-                                              cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
+                                              cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int /*wanted*/,
                                               cublasLtMatmulHeuristicResult_t* results, int* found) {
   treadle::cuda::emulator::use_context();
-  if (treadle_cuda_controls.gemm_refusal == Controls::heuristic_not_supported) return CUBLAS_STATUS_NOT_SUPPORTED;
-  *found = treadle_cuda_controls.gemm_refusal == Controls::empty_list ? 0 : 1;
-  if (*found > 0) *results = {preference->algorithm, preference->workspace_bytes, CUBLAS_STATUS_SUCCESS};
-  return CUBLAS_STATUS_SUCCESS;
+  // A refusal shows in one place only, so that a caller who overlooks it goes on to use the algorithm.
+  *found = refuses(Controls::empty_list) ? 0 : 1;
+  *results = {preference->algorithm, preference->algorithm.workspace_bytes,
+              status_under(Controls::result_not_supported)};
+  results->algo.columns = d->columns;
+  return status_under(Controls::heuristic_not_supported);
 }
 
 cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*operation*/,
                                        cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
-                                       cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
-                                       const cublasLtMatmulAlgo_t* /*algorithm*/,
-                                       cublasLtMatmulHeuristicResult_t* result) {
-  result->workspaceSize = 0;
-  return CUBLAS_STATUS_SUCCESS;
+                                       cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
+                                       const cublasLtMatmulAlgo_t* algorithm, cublasLtMatmulHeuristicResult_t* result) {
+  if (refuses(Controls::other_shape_not_supported) && algorithm->columns != d->columns)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  result->workspaceSize = algorithm->workspace_bytes + (refuses(Controls::workspace_too_small) ? 1 : 0);
+  return status_under(Controls::check_not_supported);
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation, const void* alpha,
@@ -228,7 +237,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace, size_t workspace_bytes,
                               cudaStream_t stream) {
   constexpr size_t workspace_alignment = 256;
-  if (treadle_cuda_controls.gemm_refusal == Controls::matmul_not_supported) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (refuses(Controls::matmul_not_supported)) return CUBLAS_STATUS_NOT_SUPPORTED;
   const Matmul matmul{*operation,
                       *static_cast<const float*>(alpha),
                       *static_cast<const float*>(beta),
@@ -246,7 +255,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   ++treadle_cuda_controls.library_gemms;
-  treadle_cuda_controls.gemm_workspace_bytes = workspace_bytes;
+  treadle_cuda_controls.gemm_workspace_bytes = std::min<uint64_t>(workspace_bytes, algorithm->workspace_bytes);
   const cudaError_t status = treadle::cuda::emulator::enqueue(stream, [matmul] {
     for (int64_t matrix = 0; matrix < matmul.d_layout.batch; ++matrix) matmul.compute(matrix);
     return std::string();

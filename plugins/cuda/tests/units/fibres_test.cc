@@ -63,6 +63,10 @@ TEST(Fibres, OverrunningAnArrayOrTheBlocksSharedMemoryIsAFault) {
   EXPECT_TRUE(has_fault("overruns", [] { numbers.set(threadIdx.x, 1); }, numbers.end() - 1));
 }
 
+TEST(Fibres, MoreSharedMemoryThanAGpuHasIsAFault) {
+  EXPECT_TRUE(has_fault("that much shared memory", [] {}, 100 << 10));
+}
+
 TEST(Fibres, AMissingBarrierShowsInOneOfTheOrders) {
   const auto thread = [] {
     if (threadIdx.x == 0) numbers.set(0, 1);

@@ -43,6 +43,9 @@ using cublasLtMatmulPreference_t = struct EmulatedPreference*;
 struct cublasLtMatmulAlgo_t {
   // An algorithm counts on all the alignment that it was promised, for A, B, C and D.
   uint32_t alignments[4];
+  // It was chosen for these.
+  uint64_t workspace_bytes;
+  int64_t columns;
 };
 
 struct cublasLtMatmulHeuristicResult_t {
