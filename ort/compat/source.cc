@@ -14,7 +14,7 @@
 namespace treadle::ort {
 namespace {
 
-constexpr size_t max_kept_bytes = size_t{64} << 20;
+constexpr off_t max_kept_bytes = off_t{64} << 20;
 
 using FileStatus = struct stat;
 
@@ -31,6 +31,10 @@ FileStatus status_of(const std::filesystem::path& path) {
 std::array<int64_t, 5> stamp_from(const FileStatus& status) {
   return {static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino), status.st_size,
           status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+std::span<const std::byte> bytes_in(const Tensor& tensor) {
+  return {static_cast<const std::byte*>(tensor.data()), tensor.bytes()};
 }
 
 [[noreturn]] void fail_to_read(const std::filesystem::path& path) {
@@ -54,6 +58,22 @@ bool may_need_compiling_again(const OnnxDeclarations& declared) {
 
 }  // namespace
 
+template <class Read>
+auto Source::read_original(const Read& read) const {
+  if (path_.empty()) return read(contents_);
+  // Only a path leads to external data. If another file takes the name meanwhile, that one may have been read.
+  try {
+    if (is_in_place()) {
+      auto result = read(path_);
+      if (is_in_place()) return result;
+    }
+  } catch (const Error&) {
+    if (is_in_place()) throw;
+  }
+  if (!external_stamps_.empty()) fail_as_changed();
+  return owner_ != nullptr ? read(contents_) : read(bytes_in(read_held_file()));
+}
+
 Source::Source(const std::filesystem::path& path) {
   if (path.native().find('\0') != std::string::npos || !S_ISREG(status_of(path).st_mode))
     throw Failure(Status::no_such_file, "there is no file " + in_quotes(path.c_str()), ErrorCode::file_not_found);
@@ -66,39 +86,40 @@ Source::Source(const std::filesystem::path& path) {
   });
   const FileStatus status = status_of(descriptor);
   stamp_ = stamp_from(status);
-  const std::shared_ptr<const std::byte[]> copy = read_held_file();
-  const std::span contents(copy.get(), static_cast<size_t>(status.st_size));
-  read_declarations(contents);
+  declarations_ = read_declarations();
   for (const std::string& name : declarations_.external_files) {
     const std::filesystem::path file = path_.parent_path() / name;
     external_stamps_[file] = stamp_from(status_of(file));
   }
-  if (contents.size() <= max_kept_bytes && external_stamps_.empty() && may_need_compiling_again(declarations_)) {
-    contents_ = contents;
+  if (status.st_size <= max_kept_bytes && external_stamps_.empty() && may_need_compiling_again(declarations_)) {
+    const auto copy = std::make_shared<const Tensor>(read_held_file());
+    contents_ = bytes_in(*copy);
     owner_ = copy;
   }
 }
 
 Source::Source(std::span<const std::byte> contents, std::shared_ptr<const void> owner)
     : contents_(contents), owner_(std::move(owner)) {
-  read_declarations(contents);
+  declarations_ = read_declarations();
 }
 
-void Source::read_declarations(std::span<const std::byte> contents) try {
-  declarations_ = read_onnx_declarations(contents, path_.empty() ? std::nullopt : std::optional(path_));
+OnnxDeclarations Source::read_declarations() const try {
+  return read_original([](const auto& onnx) { return read_onnx_declarations(onnx); });
 } catch (const ModelError& error) {
-  throw Failure(Status::invalid_protobuf, error);
+  const bool is_about_access = error.code() == ErrorCode::file_access || error.code() == ErrorCode::file_changed;
+  throw Failure(is_about_access ? Status::fail : Status::invalid_protobuf, error);
 } catch (const Error& error) {
   throw Failure(Status::fail, error);
 }
 
-// The file is not mapped, since that would end the process if it were cut short meanwhile.
-std::shared_ptr<const std::byte[]> Source::read_held_file() const {
+// The file is not mapped, since that would end the process if it were cut short meanwhile. A large tensor lies on huge
+// pages, which fill several times as fast as the heap's.
+Tensor Source::read_held_file() const {
   const FileStatus status = status_of(*descriptor_);
   if (stamp_from(status) != stamp_) fail_as_changed();
-  const std::shared_ptr<std::byte[]> copy(new std::byte[status.st_size]);
+  Tensor copy = Tensor::uninitialized(DType::uint8, {status.st_size});
   for (off_t start = 0; start < status.st_size;) {
-    const ssize_t count = pread(*descriptor_, copy.get() + start, status.st_size - start, start);
+    const ssize_t count = pread(*descriptor_, static_cast<char*>(copy.data()) + start, status.st_size - start, start);
     if (count == 0) fail_as_changed();
     if (count < 0 && errno != EINTR) fail_to_read(path_);
     if (count > 0) start += count;
@@ -121,27 +142,11 @@ void Source::fail_as_changed() const {
                 ErrorCode::file_changed);
 }
 
-Model Source::compile_file(const CompileOptions& options) const {
-  // Only a path leads to external data. If another file takes the name meanwhile, that one may have been compiled.
-  try {
-    if (is_in_place()) {
-      Model model = treadle::compile(path_, options);
-      if (is_in_place()) return model;
-    }
-  } catch (const Error&) {
-    if (is_in_place()) throw;
-  }
-  if (!external_stamps_.empty()) fail_as_changed();
-  if (owner_ != nullptr) return treadle::compile(contents_, options);
-  const std::shared_ptr<const std::byte[]> copy = read_held_file();
-  return treadle::compile(std::span(copy.get(), static_cast<size_t>(stamp_[2])), options);
-}
-
 Model Source::compile(CompileOptions options) const try {
   // A program that decrypts its model keeps it off the disk: in bytes, or in a file that has no name.
   const bool is_on_disk = !path_.empty() && status_of(*descriptor_).st_nlink > 0;
   if (is_on_disk || is_cache_chosen()) options.cache = user_cache();
-  return path_.empty() ? treadle::compile(contents_, options) : compile_file(options);
+  return read_original([&](const auto& onnx) { return treadle::compile(onnx, options); });
 } catch (const Error& error) {
   throw Failure(error.node().empty() ? Status::fail : Status::invalid_graph, error);
 }

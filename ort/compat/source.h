@@ -28,10 +28,12 @@ class Source {
   // A file's device, inode, size and time of modification; zeros for no file.
   using Stamp = std::array<int64_t, 5>;
 
-  void read_declarations(std::span<const std::byte> contents);
-  std::shared_ptr<const std::byte[]> read_held_file() const;
+  OnnxDeclarations read_declarations() const;
+  Tensor read_held_file() const;
+  // Calls `read` with the path while that leads to the model that was first read, and otherwise with its bytes.
+  template <class Read>
+  auto read_original(const Read& read) const;
   bool is_in_place() const;
-  Model compile_file(const CompileOptions& options) const;
   [[noreturn]] void fail_as_changed() const;
 
   // Empty for a model that was given as bytes.

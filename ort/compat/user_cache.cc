@@ -22,7 +22,7 @@ std::filesystem::path user_cache_folder() {
 }  // namespace
 
 std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
+  const char* value = secure_getenv(name);
   return value != nullptr ? value : "";
 }
 

@@ -11,7 +11,7 @@ CacheOptions user_cache();
 // Whether the user has set TREADLE_CACHE, and so knows that compiled models are written to a folder.
 bool is_cache_chosen();
 
-// Empty if the variable is not set.
+// Empty if the variable is not set, or if the process has more privileges than its caller, who chose the variables.
 std::string environment_variable(const char* name);
 
 }  // namespace treadle::ort

@@ -80,7 +80,8 @@ void* dlopen(const char* path, int flags) noexcept {
     if (name != path) next_dlopen()(path, RTLD_LAZY | (flags & RTLD_NOLOAD));
     return open_library(flags);
   }
-  if (fnmatch("onnxruntime_pybind11_state*.so", name, 0) == 0 && std::getenv("TREADLE_ALLOW_ONNXRUNTIME") == nullptr) {
+  if (fnmatch("onnxruntime_pybind11_state*.so", name, 0) == 0 &&
+      secure_getenv("TREADLE_ALLOW_ONNXRUNTIME") == nullptr) {
     std::fprintf(stderr,
                  "treadle: warning: process %d was meant to use Treadle, but loads the real onnxruntime from %s\n"
                  "  Python ignored or lost PYTHONPATH, or cannot import treadle\n",

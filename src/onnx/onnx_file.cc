@@ -6,6 +6,7 @@
 #include "onnx/wire/declared_type.h"
 #include "onnx/wire/fields.h"
 #include "onnx/wire/tensor_reader.h"
+#include "onnx/wire/without_weights.h"
 
 namespace treadle {
 namespace onnx {
@@ -58,7 +59,7 @@ Tensor read_value_message(std::string_view message, ValueKind kind, TensorReader
 }  // namespace onnx
 
 OnnxDeclarations read_onnx_declarations(const std::filesystem::path& path) {
-  const SharedBytes file = read_file(path);
+  const SharedBytes file = onnx::read_without_weights(InputFile(path));
   return onnx::declarations_of(onnx::read_whole_model(file.bytes, path));
 }
 

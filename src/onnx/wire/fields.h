@@ -27,6 +27,9 @@ class Fields {
   // Moves to the next field, if there is one.
   bool next();
   uint32_t number() const { return number_; }
+  bool has_bytes() const { return type_ == protozero::pbf_wire_type::length_delimited; }
+  // The fields that follow this one.
+  std::string_view rest() const { return {reader_.data().data(), reader_.length()}; }
 
   int64_t integer() const;
   float real() const;

@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 
 import treadle.ort
-from support import assert_close, parse_model
+from support import assert_close, parse_model, single_node_model
 
 SUM = parse_model("""sum (float[batch, 2] x, float[batch, 2] b, float[2] w) => (float[batch, 2] y, float[?, 2] z)
     <float[2] w = {10, 20}> { z = Mul(x, w)  y = Add(z, b) }""").SerializeToString()
@@ -53,6 +53,32 @@ def test_a_model_is_described_as_onnxruntime_does():
 def test_real_models_are_described_as_onnxruntime_does(shared, name):
     path = shared / f"models/{name}.onnx"
     assert described(treadle.ort.InferenceSession(path)) == described(onnxruntime.InferenceSession(path))
+
+
+@pytest.mark.parametrize("size", [1, 4093, 4096, 50_001])
+def test_a_file_is_described_past_its_weights_wherever_they_lie(tmp_path, size):
+    """The weights are not read for the declarations, but what lies between and behind them must be."""
+    weights = np.arange(size, dtype=np.float32)
+    model = parse_model("""g (bool c, float[n] x, float[n] w) => (float[n] y) <float[1] w = {0}, float[1] v = {0}> {
+        k = Constant<value = float[1] {0}>()
+        b = If(c) <then_branch = t () => (float[n] r) <float[1] u = {0}> { r = Add(u, v) },
+                   else_branch = e () => (float[n] r) { r = Identity(x) }>
+        y = Sum(x, w, k, b)
+    }""")
+    constant, branch = model.graph.node[0].attribute[0], model.graph.node[1].attribute[0]
+    for tensor in (model.graph.initializer[0], constant.t, *branch.g.initializer):
+        tensor.CopyFrom(onnx.numpy_helper.from_array(weights, tensor.name))
+    model.graph.initializer[1].CopyFrom(onnx.helper.make_tensor("v", onnx.TensorProto.FLOAT, [size], weights.tolist()))
+    model.doc_string = model.graph.doc_string = "long " * size
+    onnx.save(model, tmp_path / "m.onnx")
+    session = treadle.ort.InferenceSession(tmp_path / "m.onnx")
+    assert described(session) == described(treadle.ort.InferenceSession(model.SerializeToString()))
+    assert [each.name for each in session.get_overridable_initializers()] == ["w"]
+    assert session.get_modelmeta().graph_description == model.doc_string
+    assert np.array_equal(session.run(None, {"c": np.array(True), "x": weights})[0], 5 * weights)
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString()[: 8 * size + 40])
+    with pytest.raises(treadle.ort.InvalidProtobuf, match="cut short"):
+        treadle.ort.InferenceSession(tmp_path / "m.onnx")
 
 
 def test_a_classifier_gives_a_list_of_dicts(shared):
@@ -207,6 +233,15 @@ def test_an_asynchronous_run_reports_to_its_callback():
 def test_sessions_use_the_compile_cache(cache):
     treadle.ort.InferenceSession(SUM)
     assert len(list(cache.iterdir())) == 1
+
+
+def test_new_weights_are_used_though_the_file_has_its_old_size_and_time(cache, tmp_path):
+    path, x = tmp_path / "m.onnx", np.zeros(50_000, np.float32)
+    for value in (1, 2):
+        weights = np.where(np.arange(len(x)) == 25_000, value, x)
+        onnx.save(single_node_model("Add", {"x": x, "w": weights}, constants=["w"]), path)
+        os.utime(path, (0, 0))
+        assert treadle.ort.InferenceSession(path).run(None, {"x": x})[0].sum() == value
 
 
 def test_by_default_only_a_model_that_is_on_the_disk_already_is_cached(tmp_path, monkeypatch):
