@@ -23,7 +23,7 @@ from treadle.serve.messages import (
     required,
     shown,
 )
-from treadle.serve.service import ServedModel, Service, TensorModel
+from treadle.serve.service import ServedModel, Service
 from treadle.values import Array, ValueInfo
 
 VERSION = "1"
@@ -49,15 +49,12 @@ async def model_ready(service: Service, call: Call) -> Response:
 
 async def model_metadata(service: Service, call: Call) -> Response:
     model = _find(service, call)
-    inputs, outputs = (model.inputs, model.outputs) if isinstance(model, TensorModel) else ([], [])
-    tensors = {"inputs": list(map(_describe, inputs)), "outputs": list(map(_describe, outputs))}
+    tensors = {"inputs": list(map(_describe, model.inputs)), "outputs": list(map(_describe, model.outputs))}
     return json_response({"name": model.name, "versions": [VERSION], "platform": "treadle"} | tensors)
 
 
 async def infer(service: Service, call: Call) -> Response:
     model = _find(service, call)
-    if not isinstance(model, TensorModel):
-        raise Refusal(400, f"{shown(model.name)} keeps its own KV cache, and answers at /v1/chat/completions")
     model.require_room()
     request, arrays = read_request(call.body, call.headers.get(_HEADER_LENGTH.lower().encode()))
     identifier = optional(request, "id", str)

@@ -6,13 +6,13 @@ import json
 import logging
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import treadle
 from treadle import _core
-from treadle.errors import ErrorCode, LimitError, ModelError
+from treadle.errors import ErrorCode, LimitError
 from treadle.paths import Path as PathLike
 from treadle.paths import path_text
 from treadle.serve.access import Access
@@ -24,6 +24,7 @@ from treadle.text.encoder import MASK, Encoder, takes_tokens
 from treadle.text.language_model import LanguageModel
 
 Source = PathLike | treadle.Model
+_CANCEL_SECONDS = 0.05
 _log = logging.getLogger("treadle.serve")
 
 
@@ -108,35 +109,90 @@ class TensorModel:
                 future.cancel()
 
 
-class ChatModel:
-    """A decoder with a chat template. Each chat that runs has a thread, which waits for its tokens."""
+class ModelWithState:
+    """Runs one request at a time, each on a session of its own, so that no client sees another's state.
 
-    def __init__(self, name: str, path: Path, options: Options) -> None:
-        self.name = name
-        self.language_model = LanguageModel(
-            path, threads=options.threads, max_sequences=options.max_sequences, memory_limit=options.memory_limit
-        )
-        self.threads = ThreadPoolExecutor(options.max_sequences, "treadle-chat")
-        self.chats = 0
-        self._options = options
+    A state is an input that may be left out, and an output of the same name.
+    """
+
+    def __init__(self, name: str, model: treadle.Model, options: Options, metrics: Metrics) -> None:
+        self.name, self.inputs, self.outputs = name, model.inputs + model.state, model.outputs + model.state
+        self._model, self._options, self._metrics = model, options, metrics
+        self._thread = ThreadPoolExecutor(1, "treadle-infer")
+        self._sessions: set[treadle.Session] = set()
 
     @property
     def waiting(self) -> int:
-        return max(self.chats - self._options.max_sequences, 0)
+        return max(len(self._sessions) - 1, 0)
 
     @property
     def memory_used(self) -> int:
-        return self.language_model.generator.memory_used
+        return sum(session.memory_used for session in self._sessions)
 
     def describe(self) -> str:
-        return "chat completions"
+        return "infer; requests run singly: the model has state"
 
     def require_room(self) -> None:
         if self.waiting >= self._options.max_queue:
             raise Refusal(503, "the queue is full; try again later")
 
+    async def run(self, feeds: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [await self._run(feed) for feed in feeds]
 
-ServedModel = TensorModel | ChatModel
+    async def _run(self, feed: dict[str, Any]) -> dict[str, Any]:
+        session = treadle.Session(self._model, threads=self._options.threads, memory_limit=self._options.memory_limit)
+        self._sessions.add(session)
+        running = self._thread.submit(self._compute, session, feed, time.perf_counter())
+        try:
+            return await asyncio.wrap_future(running)
+        finally:
+            self._sessions.remove(session)
+            running.cancel()
+            _stop(session, running)
+
+    def _compute(self, session: treadle.Session, feed: dict[str, Any], submitted: float) -> dict[str, Any]:
+        start = time.perf_counter()
+        if state := {info.name: feed.pop(info.name) for info in self._model.state if info.name in feed}:
+            session.set_state(state)
+        outputs = session.run(feed) | session.get_state()
+        self._metrics.queue_seconds.labels(self.name).observe(start - submitted)
+        self._metrics.compute_seconds.labels(self.name).observe(time.perf_counter() - start)
+        return outputs
+
+
+def _stop(session: treadle.Session, running: Future[Any]) -> None:
+    """A cancel misses a run that is just about to start, so it is repeated until the thread is free."""
+    if not running.done():
+        session.cancel()
+        asyncio.get_running_loop().call_later(_CANCEL_SECONDS, _stop, session, running)
+
+
+class ChatModel(ModelWithState):
+    """A decoder with a chat template. Each chat that runs has a thread, which waits for its tokens."""
+
+    def __init__(self, name: str, model: treadle.Model, path: Path, options: Options, metrics: Metrics) -> None:
+        limit = options.memory_limit
+        for_tensors, for_chats = (None, None) if limit is None else (limit // 4, limit - limit // 4)
+        super().__init__(name, model, dataclasses.replace(options, memory_limit=for_tensors), metrics)
+        self.language_model = LanguageModel(
+            path, model, threads=options.threads, max_sequences=options.max_sequences, memory_limit=for_chats
+        )
+        self.threads = ThreadPoolExecutor(options.max_sequences, "treadle-chat")
+        self.chats = 0
+
+    @property
+    def waiting(self) -> int:
+        return super().waiting + max(self.chats - self._options.max_sequences, 0)
+
+    @property
+    def memory_used(self) -> int:
+        return super().memory_used + self.language_model.generator.memory_used
+
+    def describe(self) -> str:
+        return "chat completions, infer"
+
+
+ServedModel = TensorModel | ModelWithState
 
 
 class Service:
@@ -183,26 +239,26 @@ class Service:
         _log.info("loaded %s: %s", shown(model.name), model.describe())
 
     def _load(self, name: str) -> ServedModel:
-        source = self._sources[name]
+        source, folder = self._sources[name], None
         if isinstance(source, treadle.Model):
-            return TensorModel(name, source, None, self.options, self.metrics)
-        path = Path(find_model(source))
-        folder = folder_of(path) if (folder_of(path) / "tokenizer.json").is_file() else None
-        can_chat = folder is not None and template_in(folder) is not None
-        if _is_compiled(path):
-            model = treadle.load(path)
-            if model.state and can_chat:
-                del model
-                return ChatModel(name, path, self.options)
+            model = source
         else:
-            inputs, outputs = _core.declared_names(path_text(path))
-            if can_chat and "logits" in outputs and any(each.startswith("past") for each in inputs):
-                return ChatModel(name, path, self.options)
-            skips = self.options.skip_padding and folder is not None and takes_tokens(inputs) and MASK in inputs
-            model = treadle.compile(path, skip_padding=MASK if skips else None)
+            path = Path(find_model(source))
+            folder = folder_of(path) if (folder_of(path) / "tokenizer.json").is_file() else None
+            can_chat = folder is not None and template_in(folder) is not None
+            model = treadle.load(path) if _is_compiled(path) else self._compile(path, folder is not None, can_chat)
+            if model.state and can_chat:
+                return ChatModel(name, model, path, self.options, self.metrics)
         if model.state:
-            raise ModelError(f'"{path}" has state, which requests cannot share; compile it without')
+            return ModelWithState(name, model, self.options, self.metrics)
         return TensorModel(name, model, folder, self.options, self.metrics)
+
+    def _compile(self, path: Path, has_tokenizer: bool, can_chat: bool) -> treadle.Model:
+        inputs, outputs = _core.declared_names(path_text(path))
+        if can_chat and "logits" in outputs and any(each.startswith("past") for each in inputs):
+            return treadle.compile(path, state="auto")
+        skips = self.options.skip_padding and has_tokenizer and takes_tokens(inputs) and MASK in inputs
+        return treadle.compile(path, skip_padding=MASK if skips else None)
 
 
 def _is_compiled(path: Path) -> bool:

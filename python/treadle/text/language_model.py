@@ -42,8 +42,16 @@ class Answer:
 
 
 class LanguageModel:
+    """`decoder` is the model at `path`, if the caller has compiled it already."""
+
     def __init__(
-        self, path: Path, *, threads: int | None = None, max_sequences: int = 1, memory_limit: Size | None = None
+        self,
+        path: Path,
+        decoder: treadle.Model | None = None,
+        *,
+        threads: int | None = None,
+        max_sequences: int = 1,
+        memory_limit: Size | None = None,
     ) -> None:
         folder = folder_of(path)
         self.tokenizer = Tokenizer(folder)
@@ -55,7 +63,7 @@ class LanguageModel:
         self._samples = bool(settings.get("do_sample"))
         self._stop_tokens = self._read_stop_tokens(folder, [settings, genai.get("model", {})])
         self.generator = treadle.Generator(
-            path, threads=threads, max_sequences=max_sequences, memory_limit=memory_limit
+            decoder or path, threads=threads, max_sequences=max_sequences, memory_limit=memory_limit
         )
         self.context_length = min(filter(None, [max_tokens_of(folder), self.generator.context_length]), default=None)
 

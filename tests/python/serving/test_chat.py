@@ -5,10 +5,12 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import treadle
 from running_server import chat_answer, chat_folder, wait_until
+from support import assert_close, run_onnxruntime
 from support.command import python_environment
 
 PATH = "/v1/chat/completions"
@@ -96,8 +98,22 @@ def test_a_bad_request_is_refused_before_any_stream(server, fields, part):
     assert part in server.json(PATH, asking("Hi") | fields, 400)["error"]["message"]
 
 
-def test_a_chat_model_takes_no_tensors(server):
-    assert PATH in server.json("/v2/models/llama/infer", {"inputs": []}, 400)["error"]
+def test_a_chat_model_takes_tensors_and_its_client_carries_the_cache(server, folder):
+    def infer(tokens, past=(), length=0):
+        feed = {"input_ids": [tokens], "attention_mask": [[1] * (length + len(tokens))]}
+        inputs = [
+            {"name": name, "datatype": "INT64", "shape": np.shape(feed[name]), "data": feed[name]} for name in feed
+        ]
+        logits, *present = server.json("/v2/models/llama/infer", {"inputs": [*inputs, *past]})["outputs"]
+        return np.float32(logits["data"]).reshape(logits["shape"]), present
+
+    first, past = infer([5, 6, 7])
+    second, _ = infer([8], past, 3)
+    assert np.array_equal(infer([5, 6, 7])[0], first)
+    assert [each["name"] for each in server.json("/v2/models/llama")["inputs"][2:]] == [each["name"] for each in past]
+    feed = {each["name"]: np.float32(each["data"]).reshape(each["shape"])[:, :, :0] for each in past}
+    feed |= {"input_ids": np.int64([[5, 6, 7, 8]]), "attention_mask": np.ones((1, 4), np.int64)}
+    assert_close(np.concatenate([first, second], axis=1), run_onnxruntime(folder / "model.onnx", feed)["logits"])
 
 
 def test_clients_that_leave_give_up_their_places(server, generator):

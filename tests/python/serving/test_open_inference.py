@@ -252,6 +252,27 @@ def test_a_full_queue_refuses_and_clients_that_leave_free_it(server):
     assert server.json(COUNT, count(5))["outputs"][0]["data"] == [5]
 
 
+def test_a_model_with_state_starts_afresh_for_each_request_and_outlives_those_that_leave(start_server, tmp_path):
+    graph = """g (int64 trips, int64 past) => (y, present) {
+        y = Loop(trips, "", trips) <body = body (int64 i, bool go, int64 v) => (bool go, w) { w = Max(v, i) }>
+        present = Add(past, y)
+    }"""
+    treadle.compile(parse_model(graph), state="auto").save(tmp_path / "count.trdl")
+    with start_server(tmp_path / "count.trdl", "--max-queue", 1) as server:
+        endless = [server.start(COUNT, count(2**62)) for _ in range(2)]
+        wait_until(lambda: server.metric("treadle_waiting") == 1)
+        server.json(COUNT, count(1), 503)
+        for connection in endless:
+            connection.close()
+        wait_until(lambda: server.metric("treadle_failures_total", status=499) == 2)
+        _, past = server.json(COUNT, count(5))["outputs"]
+        assert server.json(COUNT, {"inputs": [*count(2)["inputs"], past]})["outputs"][1] == past | {"data": [7]}
+        assert server.json(COUNT, count(2))["outputs"][1] == past | {"data": [2]}
+        assert (
+            '"past"' in server.json(COUNT, {"inputs": [*count(2)["inputs"], tensor("past", "FP32", [1])]}, 400)["error"]
+        )
+
+
 def test_slow_and_malformed_clients_hold_up_nobody(server):
     slow = [server.start(LOOKUP, lookup(0), missing=3) for _ in range(20)]
     slow += [socket.create_connection(("127.0.0.1", server.port)) for _ in range(20)]
