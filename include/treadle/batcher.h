@@ -15,7 +15,7 @@ namespace treadle {
 
 struct BatcherOptions {
   // The sessions that run at once, and the threads of each. Where one of the two is 0, together they fill the cores
-  // that the process may use. Where both are, there is one worker.
+  // that the process may use. Where both are, two workers share the cores, and one that runs alone has them all.
   int workers = 0;
   int threads = 0;
   // Requests are joined up to this many rows. A single request may have more.

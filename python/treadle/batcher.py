@@ -41,8 +41,9 @@ class Batcher:
     one that fails, times out or is cancelled harms no other.
 
     Args:
-        workers: the sessions that run at once. By default one or, given `threads`, as many as fill the cores.
-        threads: the threads of each worker; by default, its share of the cores.
+        workers: the sessions that run at once. By default two or, given `threads`, as many as fill the cores.
+        threads: the threads of each worker; given `workers`, its share of the cores. With neither, the
+            workers that are busy share all the cores.
         max_batch: requests are joined up to this many rows. A single request may have more.
         max_queue: the most requests that wait for a worker.
         memory_limit: in bytes, or as in "64MiB". A quarter is for the inputs of unfinished requests, and the workers

@@ -32,6 +32,7 @@ class Tokenizer:
         model = read_settings(path).get("model", {})
         unknown = {model.get("unk_id"), self.special.get(model.get("unk_token"))}
         self._reserved = set(self.special.values()) - unknown
+        self._frames: dict[tuple[int, bool, int | None], list[int]] = {}
 
     def reserved_in(self, ids: Iterable[int]) -> list[int]:
         """The special tokens among these, but for the unknown token."""
@@ -51,8 +52,10 @@ class Tokenizer:
             )
 
         require_unicode(texts)
-        frame = self.reserved_in(encode([""] * len(texts)).ids)
-        encoding = encode(texts)
+        kind = len(texts), add_special_tokens, max_tokens
+        if kind not in self._frames:
+            self._frames[kind] = self.reserved_in(encode([""] * len(texts)).ids)
+        frame, encoding = self._frames[kind], encode(texts)
         if self.reserved_in(encoding.ids) != frame:
             # Some vocabularies also hold a special token as an ordinary piece.
             encoding = encode([self.special_pattern.sub(lambda found: " ".join(found[0]), text) for text in texts])

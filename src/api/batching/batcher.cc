@@ -15,6 +15,9 @@ namespace treadle {
 namespace {
 
 constexpr int max_workers = 256;
+// A second worker computes while the first waits at a join or for its next batch. More would make smaller batches, and
+// leave each less memory.
+constexpr int default_workers = 2;
 // Of the memory limit, one part in this many is for the inputs of requests.
 constexpr size_t queue_share = 4;
 // Of a worker's memory, one part in this many is for the joined copy of its batch's inputs.
@@ -34,6 +37,11 @@ BatcherOptions resolved(BatcherOptions options) {
   if (options.max_batch < 1) fail<InputError>("max_batch must be at least 1, not {}", options.max_batch);
   if (options.max_queue < 1) fail<InputError>("max_queue must be at least 1");
   const int cores = resolve_threads(0);
+  if (options.workers == 0 && options.threads == 0) {
+    // The pool divides the cores among the workers that are busy, so a lone request still gets them all.
+    options.workers = std::min(cores, default_workers);
+    options.threads = cores;
+  }
   if (options.workers == 0) options.workers = std::max(cores / resolve_threads(options.threads), 1);
   if (options.threads == 0) options.threads = std::max(cores / options.workers, 1);
   return options;
