@@ -100,7 +100,7 @@ sanitize:
 
 # `make fuzz MINUTES=1 ARGS="onnx npy"` runs only those, for a minute each.
 fuzz: build
-	@scripts/setup test sanitize
+	@scripts/setup test sanitize fuzz
 	fuzz/run $(or $(MINUTES),15) $(ARGS)
 
 aarch64:
