@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import collections
 import contextlib
 import json
 import os
@@ -21,7 +22,7 @@ from pydoc_data.topics import topics
 import numpy as np
 import uvloop
 
-from bench.serving.callers import closed_loop, embedding_request, open_loop
+from bench.serving.callers import MISBEHAVING_RATE, beside_misbehaving, closed_loop, embedding_request, open_loop
 from bench.tables import bytes_text, seconds_text, table_text
 from treadle.sources import find_model
 
@@ -47,12 +48,16 @@ class Server:
     title: str
     port: int
     process: subprocess.Popen[bytes]
+    is_disturbed: bool = False
     rates: list[float] = field(default_factory=list)
     latencies: list[float] = field(default_factory=list)
 
     def run(self, requests: list[bytes]) -> list[bytes]:
         time.sleep(PAUSE_SECONDS)
-        seconds, latencies, answers = uvloop.run(closed_loop(self.port, requests, CALLERS))
+        load = closed_loop(self.port, requests, CALLERS)
+        if self.is_disturbed:
+            load = beside_misbehaving(self.port, requests[0], collections.Counter(), load)
+        seconds, latencies, answers = uvloop.run(load)
         self.rates.append(len(requests) / seconds)
         self.latencies += latencies
         return answers
@@ -123,7 +128,8 @@ def compare(model: Path, sentences: list[str], rounds: int, options: list[str]) 
         difference = max(np.abs(vectors_in(answers) - vectors_in(peer.run(requests))).max() for peer in peers)
         if not difference <= TOLERANCE:
             raise RuntimeError(f"the embeddings differ by {difference}")
-        servers, in_process = [ours, *peers], []
+        disturbed = Server(f"Treadle, beside {MISBEHAVING_RATE} bad clients a second", ours.port, ours.process, True)
+        servers, in_process = [ours, disturbed, *peers], []
         for server in servers:
             server.rates, server.latencies = [], []
         for turn in range(rounds):
@@ -156,7 +162,9 @@ def flood(model: Path, sentences: list[str], seconds: float, options: list[str])
         for _ in range(4):
             server.run(requests)
         capacity = statistics.median(server.rates[1:])
-        result = uvloop.run(open_loop(server.port, requests, FLOOD_FACTOR * capacity, seconds))
+        counts = collections.Counter[str]()
+        load = open_loop(server.port, requests, FLOOD_FACTOR * capacity, seconds)
+        result = uvloop.run(beside_misbehaving(server.port, requests[0], counts, load))
         server.run(requests)
         peak = server.memory("VmHWM")
     rows = [["status", "requests", "median", "99th percentile"]]
@@ -169,6 +177,7 @@ def flood(model: Path, sentences: list[str], seconds: float, options: list[str])
         f"{rate:.0f} requests a second for {seconds:.0f} s, {rate / capacity:.1f} times the capacity of {capacity:.0f}"
     )
     notes = [
+        f"Beside them came {', '.join(f'{count} {kind}' for kind, count in counts.items())} clients.",
         f"The last answer came {seconds_text(result.drain_seconds)} after the last request.",
         f"The next round ran at {server.rates[-1] / capacity:.0%} of the capacity.",
         f"Resident memory grew by at most {bytes_text(peak - idle)}, under a limit of {FLOOD_MEMORY_LIMIT}.",

@@ -2,14 +2,19 @@
 
 import asyncio
 import collections
+import contextlib
 import itertools
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+T = TypeVar("T")
 MAX_CONNECTIONS = 4000
+# So many clients that misbehave start in a second.
+MISBEHAVING_RATE = 30
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
 
@@ -36,6 +41,9 @@ class Connection(asyncio.Protocol):
         self._transport.write(request)
         return self._answer
 
+    def send(self, more: bytes) -> None:
+        self._transport.write(more)
+
     def close(self) -> None:
         self._transport.close()
 
@@ -46,7 +54,13 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += data
         head, is_whole, body = self._received.partition(b"\r\n\r\n")
-        if is_whole and self._answer and (length := _LENGTH.search(head)) and len(body) >= int(length[1]):
+        if (
+            is_whole
+            and self._answer
+            and not self._answer.done()
+            and (length := _LENGTH.search(head))
+            and len(body) >= int(length[1])
+        ):
             self._answer.set_result((int(head[9:12]), body))
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -72,6 +86,45 @@ async def closed_loop(port: int, requests: Sequence[bytes], callers: int) -> tup
     start = time.perf_counter()
     await asyncio.gather(*map(call, connections))
     return time.perf_counter() - start, latencies, answers
+
+
+async def misbehave(port: int, request: bytes, counts: collections.Counter[str]) -> None:
+    """Until it is cancelled, starts clients that are slow, that vanish, and that send nonsense, and counts them."""
+    head, blank, body = request.partition(b"\r\n\r\n")
+    # Each kind sends this at once. A slow one then sends the rest, a byte each second.
+    openings = [
+        ("slow", head[:10]),
+        ("slow", head + blank),
+        ("vanished", request),
+        ("vanished", request[:-5]),
+        ("malformed", b"\0\1 nonsense" + blank),
+        ("malformed", head + blank + b"[" * len(body)),
+    ]
+
+    async def client(kind: str, opening: bytes) -> None:
+        with contextlib.closing(await Connection.open(port)) as connection:
+            counts[kind] += 1
+            answer = connection.ask(opening)
+            for byte in request[len(opening) :] if kind == "slow" else b"":
+                await asyncio.sleep(1)
+                if answer.done():
+                    break
+                connection.send(bytes([byte]))
+            if kind == "malformed" and (status := (await answer)[0]) not in (400, 503):
+                raise RuntimeError(f"the server answered {status} to nonsense")
+
+    async with asyncio.TaskGroup() as clients:
+        for kind, opening in itertools.cycle(openings):
+            clients.create_task(client(kind, opening))
+            await asyncio.sleep(1 / MISBEHAVING_RATE)
+
+
+async def beside_misbehaving(port: int, request: bytes, counts: collections.Counter[str], work: Awaitable[T]) -> T:
+    async with asyncio.TaskGroup() as tasks:
+        others = tasks.create_task(misbehave(port, request, counts))
+        result = await work
+        others.cancel()
+    return result
 
 
 @dataclass

@@ -25,6 +25,8 @@ class PeerFuture(Future[dict[str, Array]]):
 class PeerBatcher:
     """A free worker pads what is waiting to one length, up to `max_batch` requests, and runs it."""
 
+    memory_used = 0
+
     def __init__(self, path: str, workers: int, threads: int, max_batch: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads

@@ -1,5 +1,5 @@
-// A program on ONNX Runtime's Java binding: Client MINILM CLASSIFIER RUNS. It prints one number on each line, and on
-// standard error the seconds that a run of MiniLM takes.
+// A program on ONNX Runtime's Java binding: Client MINILM CLASSIFIER. It prints one number on each line. For each line
+// of input, it prints the seconds that a run of MiniLM takes, as programs.py does.
 import ai.onnxruntime.OnnxMap;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
@@ -8,12 +8,13 @@ import ai.onnxruntime.OrtSession;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Scanner;
 import java.util.TreeMap;
 
 public class Client {
   static final OrtEnvironment environment = OrtEnvironment.getEnvironment();
 
-  static void embed(String path, int runs) throws OrtException {
+  static void embed(String path) throws OrtException {
     OrtSession.SessionOptions options = new OrtSession.SessionOptions();
     options.setIntraOpNumThreads(1);
     try (OrtSession session = environment.createSession(path, options)) {
@@ -24,14 +25,16 @@ public class Client {
       try (OrtSession.Result result = session.run(feed)) {
         for (float number : ((float[][][]) result.get(0).getValue())[0][0]) System.out.println(number);
       }
-      double[] seconds = new double[runs];
-      for (int run = 0; run < runs; ++run) {
-        long start = System.nanoTime();
-        session.run(feed).close();
-        seconds[run] = (System.nanoTime() - start) * 1e-9;
+      for (Scanner input = new Scanner(System.in); input.hasNextLine(); input.nextLine()) {
+        double[] seconds = new double[31];
+        for (int run = 0; run < seconds.length; ++run) {
+          long start = System.nanoTime();
+          session.run(feed).close();
+          seconds[run] = (System.nanoTime() - start) * 1e-9;
+        }
+        Arrays.sort(seconds);
+        System.out.println("{\"MiniLM on 6 tokens\": " + seconds[seconds.length / 2] + "}");
       }
-      Arrays.sort(seconds);
-      System.err.println(seconds[runs / 2]);
     }
   }
 
@@ -47,7 +50,7 @@ public class Client {
   }
 
   public static void main(String[] arguments) throws OrtException {
-    embed(arguments[0], Integer.parseInt(arguments[2]));
+    embed(arguments[0]);
     classify(arguments[1]);
   }
 }

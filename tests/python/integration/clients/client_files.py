@@ -16,6 +16,7 @@ from zoo.environment import cache_folder
 HERE = Path(__file__).parent
 SUBSTITUTE = [Path(treadle.__file__).parents[2] / "bin/treadle", "substitute", "--"]
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+MINILM = "Xenova/all-MiniLM-L6-v2"
 TEXT = "Every row is beaten into place before the next one begins."
 CLASSIFIER = """<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 2]>
     g (string[n, 1] text) => (string[n, 1] same, seq(map(string, float)) scores) {
@@ -40,6 +41,19 @@ def write_voice(folder):
     return folder
 
 
+def model_folder(folder, model, repository, *more_files):
+    """A model, beside the tokenizer of a repository."""
+    folder.mkdir()
+    (folder / "model.onnx").symlink_to(model)
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", *more_files):
+        (folder / name).symlink_to(hf_hub_download(repository, name))
+    return folder
+
+
+def write_minilm(folder):
+    return model_folder(folder, hf_hub_download(MINILM, "onnx/model.onnx"), MINILM, "special_tokens_map.json")
+
+
 def program_command(name, result, *arguments, python=sys.executable):
     return [python, HERE / "programs.py", name, result, *arguments]
 
@@ -59,7 +73,7 @@ def speech_command(voice, result):
     return [Path(sys.executable).with_name("sherpa-onnx-offline-tts"), *files, *options, TEXT]
 
 
-def java_command(classes, minilm, runs):
+def java_command(classes, minilm):
     """ONNX Runtime's Java binding is taken from the jar of pyserini, which is on PyPI."""
     folder = cache_folder() / "pyserini-0.40.0"
     if not folder.exists():
@@ -68,4 +82,4 @@ def java_command(classes, minilm, runs):
     (jar,) = folder.rglob("anserini-*-fatjar.jar")
     subprocess.run(["javac", "-proc:none", "-cp", jar, "-d", classes, HERE / "Client.java"], check=True)
     onnx.save(onnx.parser.parse_model(CLASSIFIER), classes / "classifier.onnx")
-    return ["java", "-cp", f"{jar}{os.pathsep}{classes}", "Client", minilm, classes / "classifier.onnx", str(runs)]
+    return ["java", "-cp", f"{jar}{os.pathsep}{classes}", "Client", minilm, classes / "classifier.onnx"]

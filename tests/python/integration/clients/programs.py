@@ -1,6 +1,11 @@
-"""Programs that know nothing of Treadle. `programs.py NAME RESULT ARGUMENT...` runs one, and saves what it returns."""
+"""Programs that know nothing of Treadle. `programs.py NAME RESULT ARGUMENT...` runs one, and saves what it returns.
 
+A program may also return `timers`, functions that give seconds. Each line of input then runs them, and prints those.
+"""
+
+import atexit
 import functools
+import json
 import multiprocessing
 import sys
 import time
@@ -12,11 +17,15 @@ import numpy as np
 SENTENCES = ["A shuttle carries the weft.", "Every row is beaten into place before the next one begins.", "Warp"]
 
 
-def timed(function):
-    """The result of a second call, and its seconds."""
-    function()
+def seconds_of(function):
     start = time.perf_counter()
-    return function(), [time.perf_counter() - start]
+    function()
+    return time.perf_counter() - start
+
+
+def timed(label, function):
+    """The result of a call, and the timers for further calls."""
+    return function(), {label: lambda: seconds_of(function)}
 
 
 def samples_of(recording):
@@ -82,25 +91,30 @@ def sherpa(detector, recording, voice):
     import sherpa_onnx
 
     vad = sherpa_onnx.VadModelConfig(silero_vad=sherpa_onnx.SileroVadModelConfig(model=detector))
-    vad, audio, spans = sherpa_onnx.VoiceActivityDetector(vad, buffer_size_in_seconds=100), samples_of(recording), []
-    for start in range(0, len(audio), 512):
-        vad.accept_waveform(audio[start : start + 512])
-        while not vad.empty():
-            spans.append([vad.front.start, len(vad.front.samples)])
-            vad.pop()
+    vad, audio = sherpa_onnx.VoiceActivityDetector(vad, buffer_size_in_seconds=100), samples_of(recording)
+
+    def detect():
+        vad.reset()
+        for start in range(0, len(audio), 512):
+            vad.accept_waveform(audio[start : start + 512])
+            while not vad.empty():
+                yield [vad.front.start, len(vad.front.samples)]
+                vad.pop()
+
+    spans, detecting = timed("VAD on a recording", lambda: list(detect()))
     files = {"model": f"{voice}/model.onnx", "tokens": f"{voice}/tokens.txt", "data_dir": f"{voice}/espeak-ng-data"}
     vits = sherpa_onnx.OfflineTtsVitsModelConfig(**files, noise_scale=0, noise_scale_w=0)
     speaker = sherpa_onnx.OfflineTts(sherpa_onnx.OfflineTtsConfig(sherpa_onnx.OfflineTtsModelConfig(vits=vits)))
-    speech, seconds = timed(lambda: speaker.generate(SENTENCES[0]))
-    return {"spans": spans, "speech": np.float32(speech.samples), "seconds": seconds}
+    speech, speaking = timed("Piper on a sentence", lambda: speaker.generate(SENTENCES[0]))
+    return {"spans": spans, "speech": np.float32(speech.samples), "timers": detecting | speaking}
 
 
 def piper(voice):
     from piper import PiperVoice, SynthesisConfig
 
     speaker, settings = PiperVoice.load(f"{voice}/model.onnx"), SynthesisConfig(noise_scale=0, noise_w_scale=0)
-    chunks, seconds = timed(lambda: list(speaker.synthesize(SENTENCES[0], settings)))
-    return {"speech": np.concatenate([chunk.audio_float_array for chunk in chunks]), "seconds": seconds}
+    chunks, timers = timed("a sentence", lambda: list(speaker.synthesize(SENTENCES[0], settings)))
+    return {"speech": np.concatenate([chunk.audio_float_array for chunk in chunks]), "timers": timers}
 
 
 def rapidocr():
@@ -109,29 +123,36 @@ def rapidocr():
 
     page = Image.new("RGB", (640, 96), "white")
     ImageDraw.Draw(page).text((20, 24), SENTENCES[0], "black", font_size=40)
-    result, seconds = timed(functools.partial(RapidOCR(), np.array(page)))
-    return {"texts": list(result.txts), "boxes": result.boxes, "scores": np.float32(result.scores), "seconds": seconds}
+    result, timers = timed("a line of text", functools.partial(RapidOCR(), np.array(page)))
+    return {"texts": list(result.txts), "boxes": result.boxes, "scores": np.float32(result.scores), "timers": timers}
 
 
 def faster_whisper(recording):
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
     audio, options = samples_of(recording), VadOptions(min_silence_duration_ms=200, speech_pad_ms=30)
-    spans, seconds = timed(lambda: get_speech_timestamps(audio, options))
-    return {"spans": [[span["start"], span["end"]] for span in spans], "seconds": seconds}
+    spans, timers = timed("VAD on a recording", lambda: get_speech_timestamps(audio, options))
+    return {"spans": [[span["start"], span["end"]] for span in spans], "timers": timers}
+
+
+@functools.cache
+def sentence_transformer(folder):
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(folder, backend="onnx")
 
 
 def embed_in_worker(folder):
-    from sentence_transformers import SentenceTransformer
-
-    return SentenceTransformer(folder, backend="onnx").encode(SENTENCES), Path("/proc/self/maps").read_text()
+    return sentence_transformer(folder).encode(SENTENCES * 16)
 
 
 def sentence_transformers(folder):
     """Each worker loads the model. The package's own pool would pickle it, which fails with any ONNX back end."""
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        vectors, mapped = zip(*pool.map(embed_in_worker, [folder] * 2), strict=True)
-    return {"vectors": np.concatenate(vectors), "mapped": "".join(mapped)}
+    pool = multiprocessing.get_context("spawn").Pool(2, sentence_transformer, [folder])
+    atexit.register(pool.terminate)
+    vectors, timers = timed("96 sentences in two workers", lambda: pool.map(embed_in_worker, [folder] * 2))
+    mapped = pool.apply(Path("/proc/self/maps").read_text)
+    return {"vectors": np.concatenate(vectors), "mapped": mapped, "timers": timers}
 
 
 def optimised_export(folder, target):
@@ -156,30 +177,37 @@ def quantised_export(path):
 
 
 def genai(folder, *max_lengths):
-    """For each of the lengths, the logits after some given tokens, and the seconds that generating one more takes."""
+    """For each of the lengths, the logits after some given tokens, and a timer of generating one more."""
     import onnxruntime_genai
 
-    model, results = onnxruntime_genai.Model(folder), {"seconds": []}
-    for max_length in max_lengths:
+    model, results = onnxruntime_genai.Model(folder), {"timers": {}}
+
+    def prompted(max_length):
         options = onnxruntime_genai.GeneratorParams(model)
         options.set_search_options(max_length=int(max_length), min_length=56, do_sample=False)
-        generator, seconds = onnxruntime_genai.Generator(model, options), []
+        generator = onnxruntime_genai.Generator(model, options)
         generator.append_tokens(np.arange(5, 25))
-        logits = []
+        return generator
+
+    def seconds_for_a_token(max_length):
+        generator = prompted(max_length)
+        return np.median([seconds_of(generator.generate_next_token) for _ in range(12)])
+
+    for max_length in max_lengths:
+        generator, logits = prompted(max_length), []
         for token in range(25, 29):
             generator.append_tokens(np.array([token]))
             logits.append(generator.get_logits().copy())
         results[f"logits {max_length}"] = np.stack(logits)
-        for _ in range(24):
-            start = time.perf_counter()
-            generator.generate_next_token()
-            seconds.append(time.perf_counter() - start)
-        results["seconds"].append(np.median(seconds))
+        results["timers"][f"a token at max_length {max_length}"] = functools.partial(seconds_for_a_token, max_length)
     return results
 
 
 if __name__ == "__main__":
     name, result, *arguments = sys.argv[1:]
     values = globals()[name](*arguments)
+    timers = values.pop("timers", {})
     mapped = values.pop("mapped", "") + Path("/proc/self/maps").read_text()
     np.savez(result, mapped=mapped, **values)
+    for _ in sys.stdin:
+        print(json.dumps({label: timer() for label, timer in timers.items()}), flush=True)

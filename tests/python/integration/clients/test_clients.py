@@ -8,13 +8,20 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from client_files import SUBSTITUTE, java_command, program_command, speech_command, vad_command, write_voice
+from client_files import (
+    SUBSTITUTE,
+    java_command,
+    model_folder,
+    program_command,
+    speech_command,
+    vad_command,
+    write_minilm,
+    write_voice,
+)
 from programs import samples_of
 
 from support import assert_close, single_node_model
 from zoo.genai import folders_of, genai_python
-
-TOKENIZER_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"]
 
 
 @pytest.fixture
@@ -28,7 +35,7 @@ def on_both(tmp_path):
         results, environment = [], os.environ | {"HF_HUB_OFFLINE": "1", "TREADLE_CACHE": str(tmp_path / "cache")}
         for start in ([], SUBSTITUTE):
             assert not (tmp_path / "cache").exists()
-            result = subprocess.run([*start, *command], env=environment, capture_output=True, text=True)
+            result = subprocess.run([*start, *command], env=environment, input="", capture_output=True, text=True)
             assert result.returncode == 0 and "meant to use Treadle" not in result.stderr, result.stderr
             results.insert(0, read(result.stdout))
         assert list((tmp_path / "cache").glob("*.trdl"))
@@ -47,8 +54,6 @@ def compare(on_both, tmp_path):
         ours, theirs = str(actual.pop("mapped")), str(expected.pop("mapped"))
         assert "libtreadle.so" in ours and "libtreadle" not in theirs
         assert is_tool or "onnxruntime_pybind11_state" not in ours
-        for results in (actual, expected):
-            results.pop("seconds", None)
         assert_close(actual, expected, tolerance)
         return actual
 
@@ -60,17 +65,9 @@ def voice(tmp_path_factory):
     return write_voice(tmp_path_factory.mktemp("piper") / "voice")
 
 
-def model_folder(folder, model, files):
-    folder.mkdir()
-    for name, path in ({"model.onnx": model} | {path.name: path for path in files}).items():
-        (folder / name).symlink_to(path)
-    return folder
-
-
 @pytest.fixture
-def minilm_folder(hub, minilm_path, tmp_path):
-    files = [hub("Xenova/all-MiniLM-L6-v2", name) for name in [*TOKENIZER_FILES, "special_tokens_map.json"]]
-    return model_folder(tmp_path / "minilm", minilm_path, files)
+def minilm_folder(tmp_path):
+    return write_minilm(tmp_path / "minilm")
 
 
 def test_silero_vad(compare, shared):
@@ -92,11 +89,10 @@ def test_optimum_extracts_features(compare, minilm_folder):
     compare("optimum_features", minilm_folder)
 
 
-def test_optimum_generates(compare, hub, tmp_path):
+def test_optimum_generates(compare, tmp_path):
     from zoo.models import path_of
 
-    files = [hub("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in TOKENIZER_FILES]
-    folder = model_folder(tmp_path / "smollm2", path_of("smollm2"), files)
+    folder = model_folder(tmp_path / "smollm2", path_of("smollm2"), "HuggingFaceTB/SmolLM2-135M-Instruct")
     assert len(compare("optimum_generate", folder)["logits True"]) == 12
 
 
@@ -132,7 +128,7 @@ def test_faster_whispers_voice_detection(compare, shared):
 
 
 def test_sentence_transformers_with_a_pool_of_processes(compare, minilm_folder):
-    assert compare("sentence_transformers", minilm_folder)["vectors"].shape == (6, 384)
+    assert compare("sentence_transformers", minilm_folder)["vectors"].shape == (96, 384)
 
 
 def test_sentence_transformers_exports_an_optimised_model(compare, minilm_folder, tmp_path):
@@ -147,7 +143,7 @@ def test_the_real_packages_quantiser(compare, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("javac"), reason="there is no JDK")
 def test_the_java_binding(on_both, minilm_path, tmp_path):
-    command = java_command(tmp_path, minilm_path, runs=1)
+    command = java_command(tmp_path, minilm_path)
     actual, expected = on_both(command, lambda output: np.float32(output.split()))
     assert len(actual) > 384
     assert_close(actual, expected)

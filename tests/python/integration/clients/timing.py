@@ -1,9 +1,11 @@
 """Times the clients on ONNX Runtime and under `treadle substitute`: timing.py [ROUNDS [CLIENT...]].
 
-The tests beside this file compare the results. Each round starts a process on each runtime, with the client's own
-choice of threads, and a first round that fills the compile cache is not counted.
+The tests beside this file compare the results. Each runtime has its own processes, with the client's own choice of
+threads. The first rounds, which fill the compile cache and warm up, are not counted.
 """
 
+import contextlib
+import json
 import os
 import statistics
 import subprocess
@@ -12,71 +14,91 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-from client_files import HERE, SUBSTITUTE, java_command, program_command, speech_command, vad_command, write_voice
-from huggingface_hub import hf_hub_download
+from client_files import (
+    HERE,
+    SUBSTITUTE,
+    java_command,
+    program_command,
+    speech_command,
+    vad_command,
+    write_minilm,
+    write_voice,
+)
+from programs import seconds_of
 
+from bench.tables import seconds_text, table_text
 from zoo.genai import folders_of, genai_python
 
 MODELS = Path(os.environ.get("TREADLE_SHARED", HERE.parents[4] / "shared")) / "models"
-MAX_LENGTHS = ["64", "4096"]
+WARM_UP_ROUNDS = 2
+# ONNX Runtime's idle threads spin for a while, which would slow whoever comes next.
+PAUSE_SECONDS = 0.1
+
+
+@contextlib.contextmanager
+def whole_program(command):
+    """Gives a function that times one round, in which the program starts afresh."""
+    yield lambda: {"the whole program": seconds_of(lambda: subprocess.run(command, capture_output=True, check=True))}
+
+
+@contextlib.contextmanager
+def warm_calls(command):
+    """The same for a program that stays, and times itself for each line of input."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def time_round():
+            time.sleep(PAUSE_SECONDS)
+            print(file=process.stdin, flush=True)
+            return json.loads(next(line for line in process.stdout if line.startswith("{")))
+
+        yield time_round
+        process.communicate()
 
 
 def clients(folder):
-    """For each, a function that makes its command, and one that reads the seconds off its run and the whole time."""
-    voice, result = write_voice(folder / "voice"), folder / "result.npz"
+    """For each, how it is timed, and a function that makes its command."""
+    voice, minilm = write_voice(folder / "voice"), write_minilm(folder / "minilm")
     detector, recording = MODELS / "silero_vad.onnx", MODELS / "silero_test.wav"
 
-    def whole(_, seconds):
-        return {"the whole program": seconds}
-
-    def call(*_):
-        return {"a warm call": np.load(result)["seconds"][0]}
-
-    def token(*_):
-        labels = [f"a token at max_length {length}" for length in MAX_LENGTHS]
-        return dict(zip(labels, np.load(result)["seconds"], strict=True))
+    def program(name, *arguments, **options):
+        return program_command(name, folder / "result.npz", *arguments, **options)
 
     def genai():
-        return program_command("genai", result, *folders_of("smollm2-int4"), *MAX_LENGTHS, python=genai_python())
-
-    def java():
-        return java_command(folder, hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), runs=30)
+        return program("genai", *folders_of("smollm2-int4"), "64", "4096", python=genai_python())
 
     return {
-        "sherpa-onnx-vad": (lambda: vad_command(MODELS, folder / "result.wav"), whole),
-        "sherpa-onnx-offline-tts": (lambda: speech_command(voice, folder / "result.wav"), whole),
-        "sherpa_onnx": (lambda: program_command("sherpa", result, detector, recording, voice), call),
-        "java": (java, lambda run, _: {"a warm call": float(run.stderr.split()[-1])}),
-        "genai": (genai, token),
-        "piper-tts": (lambda: program_command("piper", result, voice), call),
-        "rapidocr": (lambda: program_command("rapidocr", result), call),
-        "faster-whisper": (lambda: program_command("faster_whisper", result, recording), call),
+        "sherpa-onnx-vad": (whole_program, lambda: vad_command(MODELS, folder / "result.wav")),
+        "sherpa-onnx-offline-tts": (whole_program, lambda: speech_command(voice, folder / "result.wav")),
+        "sherpa_onnx": (warm_calls, lambda: program("sherpa", detector, recording, voice)),
+        "Java": (warm_calls, lambda: java_command(folder, minilm / "model.onnx")),
+        "GenAI": (warm_calls, genai),
+        "piper-tts": (warm_calls, lambda: program("piper", voice)),
+        "rapidocr": (warm_calls, lambda: program("rapidocr")),
+        "faster-whisper": (warm_calls, lambda: program("faster_whisper", recording)),
+        "sentence-transformers": (warm_calls, lambda: program("sentence_transformers", minilm)),
     }
 
 
-def measure(command, read):
-    start = time.perf_counter()
-    run = subprocess.run(command, capture_output=True, text=True, check=True)
-    return read(run, time.perf_counter() - start)
+def rows_for(name, start, command, rounds):
+    with start([*SUBSTITUTE, *command]) as on_treadle, start(command) as on_peer:
+        pairs = [(on_treadle(), on_peer()) for _ in range(WARM_UP_ROUNDS + rounds)][WARM_UP_ROUNDS:]
+    for label in pairs[0][0]:
+        ours, theirs = ([each[label] for each in side] for side in zip(*pairs, strict=True))
+        ratios = [peer / own for own, peer in zip(ours, theirs, strict=True)]
+        low, median, high = statistics.quantiles(ratios, n=4, method="inclusive")
+        times = (seconds_text(statistics.median(side)) for side in (ours, theirs))
+        yield [name, label, *times, f"{median:.2f} ({low:.2f} to {high:.2f})"]
 
 
 def main(rounds="10", *names):
-    print(f"Times as fast as on ONNX Runtime: the median and range of {rounds} alternating rounds.")
+    rows = [["client", "work", "Treadle", "ONNX Runtime", "times as fast (quartiles)"]]
     with tempfile.TemporaryDirectory() as folder:
         # As by default, a model that is given as bytes is compiled at every start.
         os.environ.pop("TREADLE_CACHE", None)
-        for name, (make_command, read) in clients(Path(folder)).items():
-            if names and name not in names:
-                continue
-            commands = [[*start, *command] for command in [make_command()] for start in (SUBSTITUTE, [])]
-            measure(commands[0], read)
-            pairs = [[measure(command, read) for command in commands] for _ in range(int(rounds))]
-            for label in pairs[0][0]:
-                ratios = [theirs[label] / ours[label] for ours, theirs in pairs]
-                milliseconds = 1e3 * statistics.median(ours[label] for ours, _ in pairs)
-                spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-                print(f"{name}, {label}: {statistics.median(ratios):.2f} ({spread}), {milliseconds:.1f} ms", flush=True)
+        for name, (start, make_command) in clients(Path(folder)).items():
+            if name in names or not names:
+                rows += rows_for(name, start, make_command(), int(rounds))
+    print(table_text(f"The median of {rounds} alternating rounds.", rows))
 
 
 if __name__ == "__main__":
