@@ -2,6 +2,7 @@
 
 import runpy
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -45,6 +46,15 @@ def test_it_uses_the_cublas_that_pytorch_loads_wherever_that_lies(script, emulat
     shutil.copy(emulator.plugin, library)
     (tmp_path / "torch.py").write_text(f"import ctypes; ctypes.CDLL({str(library)!r})")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    runner = script["Runner"](tmp_path / "log")
-    assert runner.use_cublas_of_pytorch() == str(library)
-    assert str(library.parent) in runner.environment["LD_LIBRARY_PATH"].split(":")
+    monkeypatch.setattr("sys.argv", ["gpu-check", "--only", "conformance", "--log", str(tmp_path / "log")])
+    really_run, searched = subprocess.run, []
+
+    def run(command, **settings):
+        if script["FIND_CUBLAS"] in command:
+            return really_run(command, **settings)
+        searched.append(settings["env"]["LD_LIBRARY_PATH"].split(":"))
+        return subprocess.CompletedProcess(command, 0, "", "")
+
+    monkeypatch.setattr(subprocess, "run", run)
+    assert script["main"]() == 0
+    assert searched and all(str(library.parent) in folders for folders in searched)

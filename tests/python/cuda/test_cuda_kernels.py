@@ -258,11 +258,11 @@ def test_convolutions(cuda, op, image, filters, attributes, dtype):
     check(cuda, op, {"x": drawn(*image, dtype=dtype)}, constants={"w": drawn(*filters, dtype=dtype)}, **attributes)
 
 
-def test_a_convolution_too_large_for_one_pass_of_im2col(gpu):
+def test_a_convolution_too_large_for_one_pass_of_im2col(cuda):
     inputs = {"x": drawn(3, 32, 230, 230), "w": drawn(16, 32, 3, 3)}
     source = single_node_model("Conv", inputs, constants=["w"])
     fed = {"x": inputs["x"]}
-    assert_close(gpu.compile_whole(source).run(fed), treadle.compile(source).run(fed))
+    assert_close(cuda.compile_whole(source).run(fed), treadle.compile(source).run(fed))
 
 
 @pytest.mark.parametrize(
