@@ -92,7 +92,10 @@ Values decompose_linear_product(Builder& graph, const Node& node) {
   const bool has_vector = a->type.rank() == 1 || b->type.rank() == 1;
   Value* a_scale = has_vector ? as_scalar(graph, node.input(1)) : for_rows(graph, node.input(1), a);
   Value* b_scale = has_vector ? as_scalar(graph, node.input(4)) : node.input(4);
-  return {requantize(graph, sums, scale_ratio(graph, a_scale, b_scale, node.input(6)), node.input(7))};
+  Value* factor = scale_ratio(graph, a_scale, b_scale, node.input(6));
+  Value* y = requantize(graph, sums, factor, node.input(7));
+  // The scales must not add an axis to the product of what turns out to be a vector.
+  return {sums->type.has_rank || factor->type.rank() == 0 ? y : reshape_to(graph, y, {dims_of(graph, sums, 0)})};
 }
 
 // One for all filters, or one for each.

@@ -337,3 +337,12 @@ def test_dynamic_quantisation_alone(cpu_registry):
     source = make_model([node], {"x": (np.float32, ["count"])}, list(node.output))
     feeds = [{"x": normal(count) + shift} for count in (0, 1, 3, 4, 37, 40_001) for shift in (-9, 1, 9)]
     check_against_reference(source, [*feeds, {"x": np.zeros(5, np.float32)}], cpu_registry, tolerance=0)
+
+
+@pytest.mark.parametrize(("a_shape", "b_shape"), [((2,), (2, 4)), ((3, 2), (2,)), ((2,), (2,)), ((3, 2), (2, 4))])
+def test_scales_of_unknown_rank_add_no_axis_to_a_product_with_a_vector(a_shape, b_shape):
+    feed = {"a": np.full(a_shape, 3, np.uint8), "b": np.full(b_shape, 5, np.uint8), "scale": np.float32([2])}
+    node = make_node("QLinearMatMul", ["a", "scale", "zero", "b", "scale", "zero", "scale", "zero"], ["y"])
+    inputs = {name: (array.dtype, None) for name, array in feed.items()}
+    model = treadle.compile(make_model([node], inputs, ["y"], {"zero": np.uint8(0)}))
+    np.testing.assert_array_equal(model.run(feed)["y"], feed["a"] @ feed["b"] * np.uint8(2), strict=True)
