@@ -9,6 +9,10 @@ endfunction()
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)
 treadle_require("${fmt_FOUND}" libfmt-dev)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  # The code keeps to fmt 9, whose core.h has fmt::format, and whose format strings have no get() but convert to views.
+  target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE FMT_DEPRECATED=)
+endif()
 find_package(hwy QUIET)
 treadle_require("${hwy_FOUND}" libhwy-dev)
 # Debian 12 has no CMake package for these two.

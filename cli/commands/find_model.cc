@@ -1,6 +1,7 @@
 #include "commands/find_model.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 #include <set>

@@ -1,5 +1,6 @@
 // `treadle inspect`: a model's inputs, outputs, nodes, engines and memory bound.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,6 @@
 // `treadle engines` and `treadle ops`: what a registry offers.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 

@@ -49,10 +49,9 @@ DType find_dtype(const PyArray_Descr* description) {
   for (const NativeType& type : native_types) {
     if (type.number == description->type_num) return type.dtype;
   }
-  constexpr std::string_view package = "ml_dtypes.";
-  const std::string_view name = description->typeobj->tp_name;
-  if (!name.starts_with(package)) return DType::undefined;
-  return dtype_named(name.substr(package.size())).value_or(DType::undefined);
+  const nb::handle type(reinterpret_cast<PyObject*>(description->typeobj));
+  if (!type.attr("__module__").equal(nb::str("ml_dtypes"))) return DType::undefined;
+  return dtype_named(nb::str(type.attr("__name__")).c_str()).value_or(DType::undefined);
 }
 
 // With no data, NumPy allocates it.

@@ -1,6 +1,9 @@
 #include "calls.h"
 #include "released_lock.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <memory_resource>
@@ -60,7 +63,7 @@ nb::object call_by_position(const BoundModel& bound, Session* session, nb::handl
     if (value != nullptr) tensors[index] = read_input(value, input_infos[index], held);
     options.keep_on_device |= !tensors[index].device().is_host();
   }
-  if (held.size() != PyDict_GET_SIZE(inputs.ptr())) return {};
+  if (held.size() != PyDict_Size(inputs.ptr())) return {};
 
   const auto fed = std::span<const Tensor>(tensors).first(input_count);
   const auto results = std::span(tensors).subspan(input_count);
@@ -176,7 +179,7 @@ nb::object call(const BoundModel& bound, Session* session, nb::handle inputs, co
 
 void check_signals() {
   // Python handles signals only on the main thread, and another must not wait for the GIL in vain.
-  if (gettid() != getpid()) return;
+  if (syscall(SYS_gettid) != getpid()) return;
   const nb::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

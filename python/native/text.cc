@@ -12,7 +12,7 @@ bool read_text(nb::handle object, std::string& text) noexcept {
     PyErr_Clear();
     return false;
   }
-  text.assign(PyBytes_AS_STRING(encoded.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(encoded.ptr())));
+  text.assign(PyBytes_AsString(encoded.ptr()), static_cast<size_t>(PyBytes_Size(encoded.ptr())));
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "treadle/npy.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -130,5 +130,5 @@ def _command_names(command):
     for name in ["", *re.findall(r"^  ([a-z]+)  ", help_of().lower().partition("commands:")[2], re.MULTILINE)]:
         path = f"command treadle {name}".strip()
         yield path, name.split()
-        for flags in re.findall(r"^\s{1,12}(-[-\w]+(?:, *-[-\w]+)*)", help_of(*name.split()), re.MULTILINE):
+        for flags in re.findall(r"^ {1,14}(-[-\w]+(?:, *-[-\w]+)*)", help_of(*name.split()), re.MULTILINE):
             yield from ((f"{path} {flag.strip()}", [flag.strip()]) for flag in flags.split(","))
