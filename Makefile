@@ -112,7 +112,7 @@ fixtures: build
 	PYTHONPATH=$(BUILD)/python:tests/python .venv/bin/python tests/python/compatibility/add_fixtures.py
 
 wheel:
-	@scripts/setup
+	@scripts/setup wheel
 	scripts/wheel
 
 # Each installs pinned packages into an environment of its own, and runs the folder of its name in tests/python/integration.

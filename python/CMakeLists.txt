@@ -1,4 +1,4 @@
-find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
 treadle_require("${Python_Development.Module_FOUND}" python3-dev)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -9,14 +9,19 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/treadle)
 
-nanobind_add_module(treadle_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS)
+if(SKBUILD_SABI_VERSION)
+  # One module for every Python. What depends on the version is in the package nanobind-backend.
+  nanobind_add_module(treadle_python BACKEND_MODULE nanobind_backend NOMINSIZE NB_SUPPRESS_WARNINGS)
+else()
+  nanobind_add_module(treadle_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS)
+  # One unit compiles in a third of the time.
+  set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 treadle_add_sources(treadle_python ${CMAKE_CURRENT_SOURCE_DIR}/native)
 target_link_libraries(treadle_python PRIVATE treadle treadle_ort)
 target_include_directories(treadle_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIR})
 set_target_properties(treadle_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
-# One unit compiles in a third of the time.
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # With links to the sources beside the extension, the build folder holds a package that can be imported.
 file(MAKE_DIRECTORY ${package})
@@ -33,10 +38,14 @@ file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ntreadle = trea
 
 if(SKBUILD)
   # The wheel holds code of these packages, so it carries their notices.
-  foreach(name libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libre2-dev libutf8proc-dev
-      libxxhash-dev nlohmann-json3-dev)
-    install(FILES /usr/share/doc/${name}/copyright DESTINATION treadle/notices RENAME ${name}.txt COMPONENT python OPTIONAL)
-  endforeach()
+  if(TREADLE_NOTICES)
+    install(DIRECTORY ${TREADLE_NOTICES}/ DESTINATION treadle/notices COMPONENT python)
+  else()
+    foreach(name libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libre2-dev libutf8proc-dev
+        libxxhash-dev nlohmann-json3-dev)
+      install(FILES /usr/share/doc/${name}/copyright DESTINATION treadle/notices RENAME ${name}.txt COMPONENT python OPTIONAL)
+    endforeach()
+  endif()
   file(GLOB nanobind_licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
   install(FILES ${nanobind_licence} DESTINATION treadle/notices RENAME nanobind.txt COMPONENT python)
   set_target_properties(treadle_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,16 @@ def test_the_example_plugin_builds_outside_the_tree_and_runs(prefix, checkout, t
 
 def test_the_installed_command_runs(prefix):
     assert "reference" in output_of(prefix / "bin/treadle", "engines")
+
+
+def test_the_installed_libonnxruntime_loads_from_its_place(prefix):
+    folder = Path(output_of(prefix / "bin/treadle", "substitute", "--library-dir").strip())
+    assert folder.is_relative_to(prefix)
+    assert {"libonnxruntime.so", "libonnxruntime.so.1", "libtreadle_preload.so"} <= set(os.listdir(folder))
+    program = "import ctypes; ctypes.CDLL('libonnxruntime.so').OrtGetApiBase(); print(open('/proc/self/maps').read())"
+    mapped = output_of(prefix / "bin/treadle", "substitute", "--", sys.executable, "-c", program)
+    libraries = {Path(path) for path in re.findall(r"/\S*/lib(?:treadle|onnxruntime)\S*", mapped)}
+    assert len(libraries) == 3 and all(path.is_relative_to(prefix) for path in libraries)
 
 
 def test_only_what_the_public_headers_name_is_exported(programs, checkout):
