@@ -133,7 +133,10 @@ gpu-check: configure
 	scripts/gpu-check $(ARGS)
 
 docs: build
+	@scripts/setup test
 	$(TREADLE) ops --markdown > docs/operators.md
+	$(RUN_PYTHON) scripts/write_reference.py > $(BUILD)/reference.md
+	mv $(BUILD)/reference.md docs/
 
 clean:
 	rm -rf build

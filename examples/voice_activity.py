@@ -1,14 +1,19 @@
 """Streams a WAV file through Silero VAD and prints when someone speaks.
 
-python voice_activity.py silero_vad.onnx speech.wav
+python voice_activity.py speech.wav
 
-The model comes with the `silero-vad` package. The sound must be 16-bit mono, at 8 or 16 kHz.
+The sound must be 16-bit mono, at 8 or 16 kHz. The model is fetched from its makers' Python package.
 """
 
 import argparse
+import subprocess
+import sys
+import tempfile
 import wave
+import zipfile
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +21,15 @@ import treadle
 
 FRAME_SECONDS = 0.032
 CONTEXT_SECONDS = 0.004
+
+
+def fetch_model() -> bytes:
+    """Installing the package would bring PyTorch, so this only downloads it, through pip and its cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--quiet", "--no-deps", "--only-binary", ":all:", "--dest", folder]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, "silero-vad==6.2.3"], check=True)
+        with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as package:
+            return package.read("silero_vad/data/silero_vad.onnx")
 
 
 def speech_probabilities(session: treadle.Session, sound: wave.Wave_read) -> Iterator[float]:
@@ -34,11 +48,11 @@ def speech_probabilities(session: treadle.Session, sound: wave.Wave_read) -> Ite
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Prints when someone speaks in a WAV file.")
-    parser.add_argument("model")
+    parser.add_argument("model", nargs="?", help="a silero_vad.onnx of your own")
     parser.add_argument("sound")
     arguments = parser.parse_args()
 
-    session = treadle.Session(treadle.compile(arguments.model), threads=1)
+    session = treadle.Session(treadle.compile(arguments.model or fetch_model()), threads=1)
     with wave.open(arguments.sound, "rb") as sound:
         if sound.getnchannels() != 1 or sound.getsampwidth() != 2 or sound.getframerate() not in (8000, 16000):
             parser.error("the sound must be 16-bit mono, at 8 or 16 kHz")

@@ -64,10 +64,14 @@ void define_run(nb::class_<Class>& binding, Run run) {
       nb::arg("inputs"), nb::kw_only(), nb::arg("outputs") = nb::none(), nb::arg("out") = nb::none(),
       nb::arg("timeout") = nb::none(), nb::arg("trace") = nb::none(), nb::arg("dump") = nb::none(),
       nb::arg("check_nan") = false,
-      "Runs the model on a dict of arrays, and returns a dict of arrays that the caller owns.\n\n"
-      "`outputs` lists the names wanted, `out` maps names to arrays to write into, `timeout` is in seconds.\n"
-      "`trace` is called with a line of text for each step. `dump` maps patterns for the names of values to functions\n"
-      "of (name, array, iterations). `check_nan` stops at the first node that makes a NaN or an infinity.");
+      "Runs the model on a dict of arrays, and returns a dict of arrays that the caller owns. It releases the GIL.\n\n"
+      "Args:\n"
+      "    outputs: the names wanted; by default all.\n"
+      "    out: maps names to contiguous arrays or DLPack tensors, of the right type and shape, to write into.\n"
+      "    timeout: the seconds after which the run ends with `Cancelled`. Ctrl-C ends it with `KeyboardInterrupt`.\n"
+      "    trace: is called with a line of text for each step.\n"
+      "    dump: maps patterns for the names of values to functions of `(name, array, iterations)`.\n"
+      "    check_nan: stops at the first node that makes a NaN or an infinity.");
 }
 
 }  // namespace treadle::python

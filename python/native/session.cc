@@ -83,8 +83,8 @@ void bind_session(nb::module_& module) {
             parts["strings"] = report.strings;
             return parts;
           },
-          "In bytes: the arena, the workspace and the state; and of the last run, the most of the arena's values alive "
-          "at once, its outputs, and the peak of its strings.")
+          "A dict of bytes: `arena`, `workspace` and `state`; and for the last run its `outputs`, the peak of its "
+          "`strings`, and `live_peak`, the most of the arena's values alive at once.")
       .def(
           "trim", [](BoundSession& self) { self.session.trim(); },
           "Gives the session's memory back to the system, all but the state's.")

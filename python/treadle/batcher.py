@@ -13,11 +13,12 @@ from treadle.sizes import Size, read_count, read_size
 
 
 class BatchFuture(Future[dict[str, Any]]):
-    """A request's outputs. It can be cancelled until it is done, also while it runs."""
+    """A `concurrent.futures.Future` of a request's outputs."""
 
-    queue_seconds = 0.0
-    run_seconds = 0.0
-    batch_requests = 0
+    queue_seconds: float = 0.0
+    """How long it waited for a worker. These three are set once it is done."""
+    run_seconds: float = 0.0
+    batch_requests: int = 0
     """The requests of the run that answered it, itself included; 0 if it ended before a run did."""
 
     def __init__(self, batcher: "Batcher") -> None:
@@ -27,6 +28,7 @@ class BatchFuture(Future[dict[str, Any]]):
         self._request: _core.BatchRequest | None = None
 
     def cancel(self) -> bool:
+        """Works until the request is done, also while it runs."""
         is_cancelled = super().cancel()
         if is_cancelled and (request := self._request) is not None:
             request.cancel()
@@ -47,7 +49,7 @@ class Batcher:
         max_batch: requests are joined up to this many rows. A single request may have more.
         max_queue: the most requests that wait for a worker.
         memory_limit: in bytes, or as in "64MiB". A quarter is for the inputs of unfinished requests, and the workers
-            share the rest equally.
+            share the rest equally. A batch that does not fit runs in parts. Outputs are the caller's.
     """
 
     def __init__(
@@ -75,9 +77,9 @@ class Batcher:
         self._courier.start()
 
     def submit(self, inputs: Mapping[str, object], *, timeout: float | None = None) -> BatchFuture:
-        """Copies the inputs and returns at once. A full queue raises `LimitError`.
+        """Copies the inputs and gives a `BatchFuture` at once. A full queue raises `LimitError`.
 
-        After `timeout` seconds, the wait included, the request ends with `Cancelled`.
+        After `timeout` seconds, the wait included, the request ends with `Cancelled`, within about 50 ms.
         """
         ticket = next(self._tickets)
         future = self._pending[ticket] = BatchFuture(self)

@@ -58,25 +58,32 @@ class GraphBuilder:
         self._native.output(name, self._handle(value))
 
     def constant(self, value: object) -> Value:
+        """Adds a constant. Python's floats become float32."""
         array = as_array(value)
         if array.dtype == np.float64 and not hasattr(value, "dtype"):
             array = array.astype(np.float32)
         return Value(self._scopes[-1].builder.constant(array), self._scopes[-1])
 
     def add(self, op: str, *inputs: object, name: str | None = None, **attributes: Any) -> Value:
-        """Adds a node with one output. An absent optional input is None. Errors and `pins` know the node by `name`."""
+        """Adds a node with one output. Keywords are attributes, and an absent optional input is None.
+
+        Errors and `pins` know the node by `name`.
+        """
         return self.add_node(op, *inputs, outputs=1, name=name, **attributes)[0]
 
     def add_node(
         self, op: str, *inputs: object, outputs: int, name: str | None = None, **attributes: Any
     ) -> list[Value]:
-        """Adds a node with any number of outputs."""
+        """As `add`, with any number of outputs."""
         handles = [None if value is None else self._handle(value) for value in inputs]
         values = {key: as_attribute(value) for key, value in attributes.items()}
         return self._values(self._builder_of(op, name).add_node(op, handles, values, outputs))
 
     def add_if(self, condition: object, then_branch: Body, else_branch: Body, name: str | None = None) -> list[Value]:
-        """A condition of one element is true when that is not zero; any other is true when it has elements."""
+        """Runs one of two branches, each a function that adds nodes and returns its results.
+
+        A condition of one element is true when that is not zero; any other is true when it has elements.
+        """
         handle = self._handle(condition)
         return self._values(
             self._builder_of("If", name).add_if(handle, self._body(then_branch), self._body(else_branch))
@@ -90,7 +97,7 @@ class GraphBuilder:
         )
 
     def add_while(self, initial: Sequence[object], condition: Body, body: Body, name: str | None = None) -> list[Value]:
-        """Both functions take the carried values. `body` returns the next ones, whose shapes may differ."""
+        """A loop. Both functions take the carried values; `body` returns the next ones, whose shapes may differ."""
         handles = [self._handle(value) for value in initial]
         return self._values(self._builder_of("While", name).add_while(handles, self._body(condition), self._body(body)))
 

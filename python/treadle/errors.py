@@ -34,9 +34,13 @@ class ErrorCode(enum.IntEnum):
 
 
 class Error(Exception):
-    """The base of all of Treadle's errors. `node` and `input` name what is at fault in the model, where known."""
+    """The base of all of Treadle's errors. They can be pickled."""
 
     code: ErrorCode = ErrorCode.OTHER
+    node: str | None
+    """The node of the user's model that is at fault, if that is known."""
+    input: str | None
+    """Likewise, the input."""
 
     def __init__(
         self, message: str = "", node: str | None = None, input: str | None = None, code: int | None = None

@@ -36,10 +36,12 @@ class Model:
 
     @property
     def inputs(self) -> list[ValueInfo]:
+        """What a run takes."""
         return self._native.inputs()
 
     @property
     def outputs(self) -> list[ValueInfo]:
+        """What a run gives."""
         return self._native.outputs()
 
     @property
@@ -49,6 +51,7 @@ class Model:
 
     @property
     def metadata(self) -> dict[str, str]:
+        """The properties of the ONNX file."""
         return self._native.metadata()
 
     def save(self, path: Path) -> None:
@@ -66,7 +69,7 @@ class Model:
         return self._native.memory_bound(threads or 0)
 
     def report(self) -> ModelReport:
-        """The compiled graph, with each node's engine and each value's symbolic shape."""
+        """A `ModelReport`: the compiled graph, with each node's engine and each value's symbolic shape."""
         return self._native.report()
 
     def run(
@@ -122,8 +125,10 @@ def compile(
     A path may also be a model's folder, or "hf://OWNER/NAME[/PATH]".
 
     Args:
-        ranges: maps a dimension's name, or `(input, axis)`, to `(min, max)`, both included, or to one size.
-        engines: exactly these, in order of preference; by default "cpu", then "reference".
+        ranges: maps a dimension's name, or `(input, axis)`, to `(min, max)`, both included, or to one size. Each run
+            is checked against them, and they give the memory bound.
+        engines: exactly these, in order of preference; by default "cpu", then "reference". A heavy node that is left
+            on "reference" gives a warning.
         optimize: False keeps the graph as imported, with no rewrite.
         disabled_passes: passes to leave out, each by its name or its whole path in `report()["passes"]`.
         keep: patterns for the names of values that no pass may remove, so that a dump can show them.
@@ -183,10 +188,11 @@ def load(
     fallback_engines: Iterable[str] = (),
     registry: Registry | None = None,
 ) -> Model:
-    """Loads what `Model.save` wrote, given as a path or as bytes.
+    """Reads and verifies what `Model.save` wrote, given as a path or as bytes.
 
     Args:
-        mmap: maps the file instead of reading it; it may then be replaced only by rename, as `save` does.
+        mmap: maps the file instead of reading it, so that processes share its pages. It may then be replaced only by
+            rename, as `save` does.
         check_weights: False skips the checksum of the weights. The structure is always verified.
         fallback_engines: engines, in order of preference, for the nodes whose own engine is absent.
         registry: the operators and engines to use; by default the built-in ones.

@@ -29,7 +29,15 @@ class ProfileEntry(NamedTuple):
 
 
 class Profile:
-    """What `profile` measured. `nodes` and `operators` have the slowest first, and printing it gives a table."""
+    """What `profile` measured. Printing it gives a table."""
+
+    nodes: list[ProfileEntry]
+    """The slowest first."""
+    operators: list[ProfileEntry]
+    """The slowest first."""
+    runs: int
+    seconds: float
+    """The median of a whole run."""
 
     def __init__(self, native: _core.Profile) -> None:
         self._native = native
@@ -37,7 +45,6 @@ class Profile:
         self.operators = [ProfileEntry(*fields) for fields in native.operators()]
         self.runs = native.runs
         self.seconds = native.seconds
-        """The median of a whole run."""
 
     def save_timeline(self, path: Path) -> None:
         """Writes the last run in the JSON trace format that Perfetto opens."""

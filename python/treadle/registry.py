@@ -13,6 +13,8 @@ from treadle.paths import Path, path_text
 
 
 class EngineStatus(TypedDict):
+    """A dict from `Registry.engines`."""
+
     name: str
     available: bool
     reason: str
@@ -44,11 +46,12 @@ class Registry:
             name: "domain.Type" for an ONNX node of that domain and type.
             function: its positional parameters are the inputs, optional if they have a default, and its keyword-only
                 ones are the attributes. It returns an array, or a tuple of them.
-            shapes: sets the `shape` of each output of a `NodeDescriptor`, once the inputs' shapes are known.
+            shapes: sets the `shape` of each output of a `NodeDescriptor`, once the inputs' shapes are known. It is
+                called again only when an input's shape or declared value changes.
             ranges: sets each output's `min_shape` and `max_shape` from those of the inputs, which gives the model a
                 memory bound. With this alone, `function` may return any shapes within them.
             output_dtypes: one for each output; None is that of the first input.
-            value_dependent: the parameters whose data `shapes` or `ranges` reads.
+            value_dependent: the parameters whose data `shapes` or `ranges` reads, with `NodeDescriptor.data`.
             pure: False if the function is random or has effects, so that each node runs every time.
         """
         operator = Operator(name, function, shapes, ranges, output_dtypes, value_dependent, pure)
@@ -63,7 +66,7 @@ class Registry:
         self._change("set_engine_options", (engine, {key: str(value) for key, value in options.items()}))
 
     def engines(self) -> list[EngineStatus]:
-        """Each engine, and whether it can work on this machine with its options."""
+        """An `EngineStatus` for each engine: whether it can work on this machine with its options."""
         return [self._status(name) for name in self._native.engine_names()]
 
     def operators(self) -> list[str]:

@@ -4,6 +4,8 @@ from typing import TypedDict
 
 
 class ValueReport(TypedDict):
+    """An input or output of a node."""
+
     name: str
     """Its name in the user's model, or "%" and a number. Empty for an absent optional input."""
     type: str
@@ -14,6 +16,8 @@ class ValueReport(TypedDict):
 
 
 class NodeReport(TypedDict):
+    """A node of the compiled graph."""
+
     op: str
     names: list[str]
     """The nodes of the user's model that this one stands for."""
@@ -27,6 +31,8 @@ class NodeReport(TypedDict):
 
 
 class DeclinedRewrite(TypedDict):
+    """Why a rewrite did not apply."""
+
     name: str
     """The path of a fusion or other rewrite that found its pattern but did not apply, as in `passes`."""
     nodes: list[str]
@@ -35,6 +41,8 @@ class DeclinedRewrite(TypedDict):
 
 
 class ProductReport(TypedDict):
+    """The precision of one product."""
+
     name: str
     """A linear layer, a convolution or a table of embeddings in the user's model."""
     precision: str
@@ -42,6 +50,8 @@ class ProductReport(TypedDict):
 
 
 class PrecisionReport(TypedDict):
+    """What `precision` or `max_error` chose."""
+
     products: list[ProductReport]
     """Empty for a model that was compiled with neither `precision` nor `max_error`."""
     max_error: float | None
@@ -52,6 +62,8 @@ class PrecisionReport(TypedDict):
 
 
 class ModelReport(TypedDict):
+    """The dict that `Model.report` gives. The others in it are dicts too."""
+
     nodes: list[NodeReport]
     ranges: list[str]
     """Each free input dimension with its range, as in "batch: 1..32"."""

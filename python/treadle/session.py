@@ -51,7 +51,7 @@ class Session(_core.Session):
     """One arena and one state, for one call at a time. It works as before after any failed run.
 
     Args:
-        threads: by default, as many as the process may use.
+        threads: by default, the physical cores that the process may use.
         memory_limit: a run that would need more than this many bytes, or a size such as "64MiB", raises `LimitError`
             first. That counts `memory_used`, the strings that the run makes, and the outputs that it allocates.
         exception_dump: when a kernel fails, a new folder in this one gets what `replay` needs. Runs are then slower.

@@ -21,6 +21,7 @@ class FallbackWarning(UserWarning):
 
 
 def backend(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    """What `torch.compile(module, backend="treadle")` calls for each graph that it captures."""
     tensors = [value for value in example_inputs if isinstance(value, torch.Tensor)]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return _fall_back(graph, "it needs gradients; call it under torch.no_grad() or torch.inference_mode()")

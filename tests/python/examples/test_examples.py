@@ -64,8 +64,8 @@ def test_semantic_search_finds_the_sentence_that_shares_no_word(examples, hub):
 
 
 def test_voice_activity_finds_the_frames_that_onnxruntime_does(examples, shared):
-    files = shared / "models/silero_vad.onnx", shared / "models/silero_test.wav"
-    assert "1452 of 1875 frames hold speech" in output_of(sys.executable, examples / "voice_activity.py", *files)
+    sound = shared / "models/silero_test.wav"
+    assert "1452 of 1875 frames hold speech" in output_of(sys.executable, examples / "voice_activity.py", sound)
 
 
 def test_greedy_decoding_finishes_its_sentences(examples):
