@@ -34,9 +34,9 @@ def _last_logits(decoder: Decoder, feeds: Iterable[Feed]) -> list[Any]:
     return [decoder.logits(feed)[0, -1].copy() for feed in feeds]
 
 
-def text_feeds(ids: Any) -> list[Feed]:
+def text_feeds(ids: Any, prompt: int = SMOLLM_PROMPT) -> list[Feed]:
     """For the prompt, and then for each later token."""
-    ends = range(SMOLLM_PROMPT, ids.shape[1] + 1)
+    ends = range(prompt, ids.shape[1] + 1)
     return [
         {
             "input_ids": ids[:, begin:end],

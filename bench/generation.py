@@ -1,4 +1,4 @@
-"""Generating text with SmolLM2 in 4 bits: beside GenAI, and what batching, prefix reuse and speculation gain."""
+"""Generating text with SmolLM2 in 4 bits: beside its peers, and what batching, prefix reuse and speculation gain."""
 
 import json
 import os
@@ -14,13 +14,16 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from bench.decoders import FOUR_BIT_BYTES, SMOLLM, SMOLLM_WEIGHTS
-from bench.limits import machine_limits
+from bench.limits import reading_seconds
+from bench.llama import llama_python, smollm_gguf
 from bench.settings import Settings, show_progress
 from bench.tables import table_text, timing_text
 from zoo.genai import folders_of, genai_python
 
 TOKENS = 48
 STREAMS = 8
+# Rounding can part two answers at any close choice, but a quotation has few of those.
+MIN_SAME_TOKENS = 8
 PASSAGE = (
     "The mill stood where the river bent to the east. Its wheel turned two pairs of stones, one for wheat and one for "
     "barley, and a belt ran from the shaft to a saw in the yard. In dry summers the miller worked at night, when the "
@@ -35,8 +38,9 @@ Ask = Callable[..., Reply]
 
 @contextmanager
 def started(python: str | Path, name: str, model: Path, threads: int) -> Iterator[Ask]:
-    command = [str(python), str(Path(__file__).with_name("generation_worker.py")), name, str(model), str(threads)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    command = [str(python), "-m", "bench.generation_worker", name, str(model), str(threads)]
+    root = Path(__file__).parents[1]
+    with subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def ask(prompts: Sequence[Sequence[int]], count: int = TOKENS, **options: Any) -> Reply:
             assert process.stdin
@@ -87,16 +91,22 @@ def peer_rows(settings: Settings, folder: Path, threads: int) -> Iterator[list[s
     runtimes: dict[str, tuple[str | Path, str, Path]] = {
         "Treadle": (sys.executable, "treadle", folder),
         "ONNX Runtime GenAI": (genai_python(), "genai", folder),
+        "llama.cpp": (llama_python(), "llama", smollm_gguf()),
+        "llama.cpp, flash attention": (llama_python(), "llama-flash", smollm_gguf()),
     }
-    with ExitStack() as stack:
-        workers = {title: stack.enter_context(started(*parts, threads)) for title, parts in runtimes.items()}
-        replies = alternate({title: partial(ask, [prompt]) for title, ask in workers.items()}, settings.rounds)
-    ours = replies["Treadle"]
     cache = 2 * SMOLLM.layers * SMOLLM.heads * SMOLLM.size * 4 * (len(prompt) + TOKENS // 2)
     size = int(SMOLLM_WEIGHTS * FOUR_BIT_BYTES) + cache
-    share = size / statistics.median(later_token(ours)) / machine_limits(threads, size)[1]
+    with ExitStack() as stack:
+        workers = {title: stack.enter_context(started(*parts, threads)) for title, parts in runtimes.items()}
+        calls: dict[str, Callable[[], Reply]] = {"reading": lambda: {"seconds": reading_seconds(threads, size)}}
+        replies = alternate(calls | {title: partial(ask, [prompt]) for title, ask in workers.items()}, settings.rounds)
+    ours = replies["Treadle"]
+    reading = statistics.median(reply["seconds"] for reply in replies.pop("reading"))
+    share = reading / statistics.median(later_token(ours))
     for title, own in replies.items():
         same = len(os.path.commonprefix([own[0]["tokens"][0], ours[0]["tokens"][0]]))
+        if same < MIN_SAME_TOKENS:
+            settings.faults.append(f"{title} and Treadle begin their answers with only {same} tokens in common")
         row = [title, str(threads)]
         for measure in first_token, later_token:
             row += [timing_text(measure(own)), ratio_text(measure(own), measure(ours)) if own is not ours else ""]

@@ -30,6 +30,11 @@ def machine_limits(threads: int, buffer_bytes: int) -> tuple[float, float]:
     return float(operations), float(bandwidth)
 
 
+def reading_seconds(threads: int, buffer_bytes: int) -> float:
+    """The least time to read so many bytes. Each call measures afresh, so that it can be a turn of a round."""
+    return buffer_bytes / machine_limits.__wrapped__(threads, buffer_bytes)[1]
+
+
 def _work_in(profiles: Sequence[treadle.Profile], file_bytes: int) -> list[Work]:
     """A product's bytes include its activations, which need not leave the caches, so the file's size caps them."""
     products = [[entry for entry in profile.nodes if entry.flops] for profile in profiles]

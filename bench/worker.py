@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 
+from bench.idle import wait_until_idle
 from bench.runtimes import Feed, FixedSizes, Run, Runtime
 from bench.workload import Program, single_call
 
@@ -129,15 +130,6 @@ class Worker:
         self._process.join()
 
 
-def _wait_until_idle(interval: float = 0.01, longest: float = 3.0) -> None:
-    """Thread pools spin for a while after their last work, and would take a core from the next runtime timed."""
-    for _ in range(round(longest / interval)):
-        used = time.process_time()
-        time.sleep(interval)
-        if time.process_time() - used < interval / 20:
-            return
-
-
 def _serve(connection: Connection, runtime: type[Runtime], is_single_threaded: bool) -> None:
     subject = None
     reply: tuple[str | None, object]
@@ -149,5 +141,5 @@ def _serve(connection: Connection, runtime: type[Runtime], is_single_threaded: b
         except Exception as error:
             reply = f"{type(error).__name__}: {error}", None
         if not is_single_threaded:
-            _wait_until_idle()
+            wait_until_idle()
         connection.send(reply)

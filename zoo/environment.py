@@ -26,10 +26,11 @@ def locked(name: str) -> Iterator[None]:
         yield
 
 
-def environment_python(name: str, requirements: Path, base: Path | None = None) -> Path:
+def environment_python(name: str, requirements: Path, base: Path | None = None, **variables: str) -> Path:
     """The interpreter of an environment, installed on first use and whenever the requirements change.
 
-    It also sees the packages of the environment whose interpreter is `base`, and does not install those again.
+    It also sees the packages of the environment whose interpreter is `base`, and does not install those again. The
+    installer gets the environment `variables`.
     """
     folder = cache_folder() / name
     python = folder / "bin" / "python"
@@ -40,7 +41,8 @@ def environment_python(name: str, requirements: Path, base: Path | None = None) 
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
             if base is not None:
                 (_packages_of(python) / "base.pth").write_text(str(_packages_of(base)))
-            subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", requirements], check=True)
+            command = [str(python), "-m", "pip", "install", "--quiet", "--no-compile", "-r", str(requirements)]
+            subprocess.run(command, env=os.environ | variables, check=True)
             installed.write_text(requirements.read_text())
     return python
 
