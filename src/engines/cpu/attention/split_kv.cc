@@ -52,8 +52,9 @@ class SplitKv {
     if (plan_.k.group == plan_.v.group && lie_side_by_side(plan_.k, plan_.past_k) &&
         lie_side_by_side(plan_.v, plan_.past_v)) {
       const int64_t parts = divide_up(plan_.k.heads * std::max<int64_t>(plan_.k.size, 1), run_elements);
-      // Few tasks would leave threads idle.
-      const bool has_enough_tasks = threads == 1 || plan_.y.batch * chunks_ * parts >= int64_t{4} * threads;
+      // Few tasks would leave threads idle. But a small head alone is read at half the speed, so that is a last resort.
+      const int64_t min_tasks = plan_.k.size < run_elements / 2 ? threads : int64_t{4} * threads;
+      const bool has_enough_tasks = threads == 1 || plan_.y.batch * chunks_ * parts >= min_tasks;
       task_heads_ = (has_enough_tasks ? divide_up(plan_.k.heads, parts) : 1) * plan_.k.group;
     }
   }

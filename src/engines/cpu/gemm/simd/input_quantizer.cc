@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/gemm/simd/dot_instructions-inl.h"
+#include "engines/cpu/simd/requantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
@@ -34,13 +35,8 @@ ValueRange find_range(const float* x, int64_t count) {
   return {hn::GetLane(hn::MinOfLanes(d, lowest)), hn::GetLane(hn::MaxOfLanes(d, highest))};
 }
 
-// In the lowest byte of each lane: x rounded to the nearest even integer, for an x below 2^22.
+// In the low half of each lane: x rounded to the nearest even integer, for an x below 2^15.
 HWY_INLINE WordVector rounded_bits(Vector x) { return as_words(hn::Add(x, hn::Set(Floats(), 0x1.8p23F))); }
-
-HWY_INLINE void store_low_bytes(WordVector words, uint8_t* bytes) {
-  const hn::Rebind<uint8_t, Floats> d;
-  hn::StoreU(hn::TruncateTo(d, hn::BitCast(hn::RebindToUnsigned<Floats>(), words)), d, bytes);
-}
 
 // Puts the even ones of each eight bytes before the odd ones.
 HWY_INLINE void separate_bytes(const uint8_t* bytes, void* separated) {
@@ -54,33 +50,52 @@ HWY_INLINE void separate_bytes(const uint8_t* bytes, void* separated) {
 #endif
 }
 
-void quantize_groups(const float* x, int64_t count, QuantizedGroup* groups) {
+HWY_INLINE float scale_of_group(const float* x) {
   constexpr float max_value = 127;
   const Floats d;
-  for (QuantizedGroup* group = groups; group != groups + count; ++group, x += QuantizedGroup::size) {
-    // As integers, magnitudes keep their order and NaN is the largest.
-    WordVector magnitudes = hn::Zero(Words());
+  // As integers, magnitudes keep their order and NaN is the largest.
+  WordVector magnitudes = hn::Zero(Words());
 #pragma GCC unroll 4
-    for (int64_t k = 0; k < QuantizedGroup::size; k += float_lanes) {
-      magnitudes = hn::Max(magnitudes, as_words(hn::Abs(hn::LoadU(d, x + k))));
-    }
-    const Vector largest = as_floats(hn::MaxOfLanes(Words(), magnitudes));
-    const Vector scale =
-        at_least(hn::Mul(largest, hn::Set(d, 1 / max_value)), hn::Set(d, std::numeric_limits<float>::min()));
-    const Vector factor = hn::Div(hn::Set(d, 1.0F), scale);
-    std::array<uint8_t, QuantizedGroup::size> values;
-    WordVector sums = hn::Zero(Words());
+  for (int64_t k = 0; k < QuantizedGroup::size; k += float_lanes) {
+    magnitudes = hn::Max(magnitudes, as_words(hn::Abs(hn::LoadU(d, x + k))));
+  }
+  const Vector largest = as_floats(hn::MaxOfLanes(Words(), magnitudes));
+  const Vector scale =
+      at_least(hn::Mul(largest, hn::Set(d, 1 / max_value)), hn::Set(d, std::numeric_limits<float>::min()));
+  return hn::GetLane(hn::MulAdd(largest, hn::Zero(d), scale));
+}
+
+HWY_INLINE void round_group(const float* x, float factor, QuantizedGroup& group) {
+  constexpr int vectors = std::min<int>(QuantizedGroup::size / float_lanes, 4);
+  const Requantizer requantizer(0, /*is_signed=*/true);
+  std::array<uint8_t, QuantizedGroup::size> values;
+  WordVector sums = hn::Zero(Words());
+  for (int64_t k = 0; k < QuantizedGroup::size; k += vectors * float_lanes) {
+    Vector steps[vectors];
 #pragma GCC unroll 4
-    for (int64_t k = 0; k < QuantizedGroup::size; k += float_lanes) {
-      const WordVector bits = rounded_bits(hn::Mul(hn::LoadU(d, x + k), factor));
-      store_low_bytes(bits, &values[k]);
-      sums = hn::Add(sums, hn::ShiftRight<24>(hn::ShiftLeft<24>(bits)));
+    for (int v = 0; v < vectors; ++v) {
+      steps[v] = hn::Mul(hn::LoadU(Floats(), x + k + v * float_lanes), hn::Set(Floats(), factor));
+      sums = wrapping_add(sums, rounded_bits(steps[v]));
     }
-    separate_bytes(values.data(), group->words.data());
-    separate_bytes(&values[QuantizedGroup::size / 2], &group->words[group->words.size() / 2]);
-    group->scale = hn::GetLane(hn::MulAdd(largest, hn::Zero(d), scale));
-    group->offset =
-        -static_cast<int32_t>(default_zero_point(DType::uint32)) * hn::GetLane(hn::SumOfLanes(Words(), sums));
+    requantizer.store(steps, &values[k], vectors * float_lanes);
+  }
+  separate_bytes(values.data(), group.words.data());
+  separate_bytes(&values[QuantizedGroup::size / 2], &group.words[group.words.size() / 2]);
+  const int32_t sum = hn::GetLane(hn::SumOfLanes(Words(), hn::ShiftRight<16>(hn::ShiftLeft<16>(sums))));
+  group.offset = -static_cast<int32_t>(default_zero_point(DType::uint32)) * sum;
+}
+
+// A group is one long chain of operations. Cut in two, those of several groups overlap.
+void quantize_groups(const float* x, int64_t count, QuantizedGroup* groups) {
+  std::array<float, 32> factors;
+  for (int64_t some = 0; count > 0; count -= some, groups += some, x += some * QuantizedGroup::size) {
+    some = std::min(count, std::ssize(factors));
+    for (int64_t index = 0; index < some; ++index) {
+      groups[index].scale = scale_of_group(x + index * QuantizedGroup::size);
+      factors[index] = 1 / groups[index].scale;
+    }
+    for (int64_t index = 0; index < some; ++index)
+      round_group(x + index * QuantizedGroup::size, factors[index], groups[index]);
   }
 }
 

@@ -21,9 +21,9 @@ class GroupSums {
  public:
   HWY_INLINE GroupSums(const Block& block, const Tile<Rows, Vectors>& tile)
       : block_(block),
-        blocks_(block.blocks->depth / block.blocks->block_size),
+        groups_(block.blocks->depth / QuantizedGroup::size),
         block_groups_(block.blocks->block_size / QuantizedGroup::size),
-        scale_stride_(blocks_ * panel_width),
+        scale_stride_(block.blocks->depth / block.blocks->block_size * panel_width),
         first_scale_(block.first_column / panel_width * scale_stride_ + block.first_column % panel_width) {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
@@ -36,14 +36,16 @@ class GroupSums {
     const int64_t stride = block_.panel_stride;
     const Word* words = static_cast<const Word*>(block_.weights);
     const float* scales = block_.blocks->scales + first_scale_;
-    for (int64_t group = 0; group < blocks_ * block_groups_; scales += panel_width) {
+    // Most blocks are one group, so a loop over those of a block would cost a tenth of all instructions.
+    for (int64_t group = 0, left = block_groups_; group < groups_; ++group, words += group_words * panel_width) {
 #pragma GCC unroll 4
       for (int panel = 0; panel < panels; ++panel) {
         fetch_later(scales, (panels + panel) * scale_stride_ * int64_t{sizeof(float)});
       }
-      for (int64_t left = block_groups_; left > 0; --left, ++group, words += group_words * panel_width) {
-        add_group(group, words, stride, scales, tile);
-      }
+      add_group(group, words, stride, scales, tile);
+      if (--left > 0) continue;
+      left = block_groups_;
+      scales += panel_width;
     }
   }
 
@@ -51,7 +53,7 @@ class GroupSums {
   HWY_INLINE void correct_zero_points(Tile<Rows, Vectors>& tile) const {
     const Floats d;
     constexpr float middle = default_zero_point(DType::uint32);
-    for (int64_t group = 0; group < blocks_ * block_groups_; ++group) {
+    for (int64_t group = 0; group < groups_; ++group) {
       const int64_t offset = first_scale_ + group / block_groups_ * panel_width;
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) {
@@ -115,7 +117,7 @@ class GroupSums {
   }
 
   const Block& block_;
-  int64_t blocks_;
+  int64_t groups_;
   int64_t block_groups_;
   // In floats, for scales and zero points alike.
   int64_t scale_stride_;
@@ -162,6 +164,14 @@ void multiply_panels(const Block& block, int64_t panel, int64_t gap) {
   const auto column_of = [&](int index) {
     return (panel + index / vectors * gap) * panel_width + index % vectors * float_lanes;
   };
+
+  // A later panel's start has been fetched with the one before it.
+  for (int64_t byte = 0; panel == 0 && byte < ahead; byte += line_bytes) {
+    for (int stream = 0; stream < Streams; ++stream) {
+      fetch_soon(reinterpret_cast<uintptr_t>(words + stream * word_gap) + byte);
+      if (byte < ahead / group_words) fetch_soon(reinterpret_cast<uintptr_t>(scales + stream * scale_gap) + byte);
+    }
+  }
 
   Vector sums[Streams * vectors];
 #pragma GCC unroll 6
