@@ -1,6 +1,7 @@
 // The tiny kernels that choose the next step and hand values from one part of the plan to another.
 #include <algorithm>
 
+#include "base/container.h"
 #include "base/fail.h"
 #include "ops/control/declared_rows.h"
 #include "runtime/executor.h"
@@ -134,6 +135,9 @@ void Executor::append_rows(const Step& step) {
     const Index space = plan_.buffers[move.to.buffer].space;
     memory_.reserve(move.to.buffer, offset + row.bytes, offset);
     streams_.copy(space, memory_.address(move.to.buffer) + offset, space, memory_.address(move.from.buffer), row.bytes);
+    if (seen.dtype == DType::container)
+      link_items(memory_.address(move.to.buffer), static_cast<int64_t>(offset),
+                 static_cast<int64_t>(offset + row.bytes));
   }
 }
 

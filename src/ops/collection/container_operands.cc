@@ -9,20 +9,6 @@ DType sequence_dtype(Inference& op, size_t input) {
   return op.input(input).item_dtype;
 }
 
-int64_t item_count(const TensorView& container) {
-  int64_t count = 0;
-  for_each_item(container, [&](const TensorView&) { ++count; });
-  return count;
-}
-
-TensorView item_at(const TensorView& container, int64_t position) {
-  TensorView found;
-  for_each_item(container, [&](const TensorView& item) {
-    if (position-- == 0) found = item;
-  });
-  return found;
-}
-
 void report_container(Launch& launch, std::span<const TensorView> items) {
   write_container(items, launch.resize_output(0, Shape{container_size(items)}).data);
 }

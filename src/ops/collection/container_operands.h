@@ -11,10 +11,6 @@ namespace treadle {
 // Checks that an input is a sequence, and returns the element type of its tensors.
 DType sequence_dtype(Inference& op, size_t input);
 
-int64_t item_count(const TensorView& container);
-// The position is counted from the front, and in range.
-TensorView item_at(const TensorView& container, int64_t position);
-
 // Both give the first output its shape and its contents.
 void report_container(Launch& launch, std::span<const TensorView> items);
 void report_copy(Launch& launch, const TensorView& tensor);

@@ -1,4 +1,6 @@
 // Making, reading and changing sequences, a tensor at a time.
+#include <cstring>
+
 #include "ops/collection/container_operands.h"
 #include "ops/definition.h"
 
@@ -95,23 +97,20 @@ void add_sequence_readers(Registry& registry) {
   });
 }
 
-// Gives the first input as the output, with `erased` items at `position` replaced by `inserted`. Items follow one
-// another in a container, so the others move as two runs of bytes.
+// Gives the first input as the output, with `erased` items at `position` replaced by `inserted`. The planner may have
+// given both the same buffer, and the items before the position then stay where they are.
 void splice_items(Launch& launch, int64_t position, int64_t erased, std::span<const TensorView> inserted) {
-  const TensorView sequence = launch.input(0);
-  int64_t head = 0;
-  int64_t tail = 0;
-  int64_t index = 0;
-  for_each_item(sequence, [&](const TensorView& item) {
-    if (index < position) head += container_size({&item, 1});
-    if (index++ >= position + erased) tail += container_size({&item, 1});
-  });
+  const int64_t size = launch.input(0).size();
+  const int64_t head = item_offset(launch.input(0), position);
+  const int64_t tail = size - item_offset(launch.input(0), position + erased);
   const int64_t middle = container_size(inserted);
-  auto* target = launch.resize_output(0, Shape{head + middle + tail}).as<std::byte>();
-  std::copy_n(sequence.as<std::byte>(), head, target);
-  write_container(inserted, target + head);
-  const int64_t end = sequence.size() / sizeof(int64_t) * sizeof(int64_t);
-  std::copy_n(sequence.as<std::byte>() + end - tail, tail, target + head + middle);
+  auto* const target = launch.resize_output(0, Shape{head + middle + tail}).as<std::byte>();
+  // Growing may have moved the input.
+  const auto* const source = launch.input(0).as<std::byte>();
+  if (source != target) std::copy_n(source, head, target);
+  if (tail > 0) std::memmove(target + head + middle, source + size - tail, tail);
+  write_items(inserted, target + head);
+  link_items(target, head, head + middle + tail);
 }
 
 void insert_item(Launch& launch) {

@@ -68,6 +68,7 @@ void split_to_sequence(Launch& launch) {
                  row_major_strides(shape));
     start += length;
   });
+  link_items(launch.output(0).data, 0, bytes);
 }
 
 void concatenate_sequence(Launch& launch) {

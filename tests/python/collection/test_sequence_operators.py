@@ -87,3 +87,40 @@ def test_a_loop_that_only_appends_to_a_sequence_does_not_carry_it(count, copies)
     for n in (4, 0, 9, 1):
         expected = {"items": [np.full(i, i) for i in range(n)], "total": (n + 1) * x, "counts": np.arange(n)}
         assert_close(session.run({"n": np.array(n), "x": x}), expected)
+
+
+@pytest.mark.parametrize("keeps_old", [False, True])
+def test_a_sequence_is_edited_anywhere_in_a_loop(keeps_old):
+    source = parse_model(f"""g (float[n] x, int64[t] places, int64[t] reads, bool[t] erases)
+            => (seq(float) all, float[t] seen) <int64[1] zero = {{0}}, int64[1] one = {{1}}> {{
+        first = SequenceConstruct(x)
+        trips = Size(places)
+        all, seen = Loop(trips, "", first) <body = b (int64 i, bool go, seq(float) old)
+                => (bool on, seq(float) new, float sum) {{
+            on = Identity(go)
+            place = Gather(places, i)
+            end = Mul(i, one)
+            item = Slice(x, zero, end)
+            longer = SequenceInsert(old, item, place)
+            erase = Gather(erases, i)
+            new = If(erase) <then_branch = t () => (seq(float) a) {{ a = SequenceErase(longer) }},
+                             else_branch = e () => (seq(float) b) {{ b = Identity(longer) }}>
+            read = Gather(reads, i)
+            picked = SequenceAt({"old" if keeps_old else "new"}, read)
+            sum = ReduceSum<keepdims = 0>(picked)
+        }}>
+    }}""")
+    random = np.random.default_rng(0)
+    x = np.arange(300, dtype=np.float32)
+    items, feed, seen = [x], {"places": [], "reads": [], "erases": []}, []
+    for index in range(300):
+        old = list(items)
+        place = len(items) if index % 3 else random.integers(-len(items), len(items))
+        read, erase = random.integers(-len(items), len(items)), index % 7 == 0
+        items.insert(place, x[:index])
+        items = items[:-1] if erase else items
+        seen.append((old if keeps_old else items)[read].sum())
+        for values, value in zip(feed.values(), (place, read, erase), strict=True):
+            values.append(value)
+    outputs = treadle.compile(source).run({"x": x} | {name: np.array(values) for name, values in feed.items()})
+    assert_close(outputs, {"all": items, "seen": np.array(seen)}, 0)
