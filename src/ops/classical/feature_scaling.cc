@@ -1,10 +1,13 @@
 // The operators that change each feature's value and keep the shape.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <numeric>
 
 #include "ops/classical/samples.h"
 #include "ops/collection/key_list.h"
 #include "ops/definition.h"
+#include "ops/math/line_sums.h"
 
 namespace treadle {
 namespace {
@@ -82,31 +85,80 @@ void infer_imputed(Inference& op) {
   same_shape_as_input(op);
 }
 
+// Calls `visit(first)` for each whole block of a row that is not all zero bits, as few in a document's features are.
+// Returns where the rest starts.
+template <class T, class Visit>
+int64_t for_each_filled_block(std::span<const T> row, const Visit& visit) {
+  const int64_t end = std::ssize(row) / line_block * line_block;
+  for (int64_t first = 0; first < end; first += line_block) {
+    std::array<uint64_t, line_block * sizeof(T) / sizeof(uint64_t)> words{};
+    std::memcpy(words.data(), &row[first], sizeof(words));
+    uint64_t bits = 0;
+#pragma GCC unroll 8
+    for (const uint64_t word : words) bits |= word;
+    if (bits != 0) visit(first);
+  }
+  return end;
+}
+
+template <class T, class Term>
+double sum_over(std::span<const T> row, const Term& term) {
+  std::array<double, line_block> sums{};
+  const int64_t rest = for_each_filled_block(row, [&](int64_t first) {
+#pragma GCC unroll 8
+    for (int64_t lane = 0; lane < line_block; ++lane) sums[lane] += term(row[first + lane]);
+  });
+  for (const T value : row.subspan(rest)) sums[0] += term(value);
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+template <class T>
+T largest_of(std::span<const T> row) {
+  std::array<T, line_block> largest{};
+  largest.fill(row.front());
+  for (; std::ssize(row) >= line_block; row = row.subspan(line_block)) {
+#pragma GCC unroll 8
+    for (int64_t lane = 0; lane < line_block; ++lane) largest[lane] = std::max(largest[lane], row[lane]);
+  }
+  for (const T value : row) largest[0] = std::max(largest[0], value);
+  return std::ranges::max(largest);
+}
+
 template <class T>
 double norm_of(std::span<const T> row, std::string_view norm) {
-  if (norm == "MAX") return std::ranges::max(row);
-  const bool is_l1 = norm == "L1";
-  double sum = 0;
-  // Most features of a document are zero.
-  for (const double value : row) {
-    if (value != 0) sum += is_l1 ? std::abs(value) : value * value;
-  }
-  return is_l1 ? sum : std::sqrt(sum);
+  if (norm == "MAX") return largest_of(row);
+  return norm == "L1" ? sum_over(row, [](double value) { return std::abs(value); })
+                      : std::sqrt(sum_over(row, [](double value) { return value * value; }));
+}
+
+template <class Divisor, class T>
+void divide_row(std::span<const T> row, Divisor divisor, float* __restrict quotients) {
+  const T* __restrict values = row.data();
+  std::fill_n(quotients, row.size(), static_cast<float>(0 / divisor));
+  const int64_t rest = for_each_filled_block(row, [&](int64_t first) {
+    std::array<float, line_block> block{};
+#pragma GCC unroll 8
+    for (int64_t lane = 0; lane < line_block; ++lane) block[lane] = static_cast<float>(values[first + lane] / divisor);
+    std::ranges::copy(block, quotients + first);
+  });
+  for (int64_t index = rest; index < std::ssize(row); ++index)
+    quotients[index] = static_cast<float>(values[index] / divisor);
 }
 
 template <class T>
 void normalize_as(Launch& launch) {
-  const int64_t features = launch.input(0).dim(-1);
+  const TensorView x = launch.input(0);
+  const int64_t features = x.dim(-1);
   const std::string& kind = launch.attributes().text("norm");
-  const Elements<T> x(launch.input(0));
   auto* y = launch.output(0).as<float>();
   Scratch scratch(launch);
-  const std::span<T> row = scratch.take<T>(features);
-  for (int64_t first = 0, end = launch.input(0).size(); first < end; first += features) {
-    x.read(first, row);
-    const double norm = norm_of<T>(row, kind);
+  const std::span<T> converted = scratch.take<T>(features);
+  for (int64_t first = 0, end = x.size(); first < end; first += features) {
+    if (x.dtype != dtype_of<T>()) Elements<T>(x).read(first, converted);
+    const std::span<const T> row = x.dtype == dtype_of<T>() ? std::span(x.as<T>() + first, features) : converted;
+    const double norm = norm_of(row, kind);
     const double divisor = norm != 0 ? norm : 1;
-    for (const T value : row) *y++ = static_cast<float>(value == 0 && divisor > 0 ? value : value / divisor);
+    kind == "MAX" ? divide_row(row, static_cast<T>(divisor), y + first) : divide_row(row, divisor, y + first);
   }
 }
 

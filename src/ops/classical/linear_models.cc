@@ -23,7 +23,8 @@ Dim check_linear_model(Inference& op, int64_t scores) {
 }
 
 // Calls `use(sample, scores)` with the raw scores of each sample.
-void score_linearly(const Launch& launch, int64_t count, const std::function<void(int64_t, std::span<double>)>& use) {
+template <class Use>
+void score_linearly(const Launch& launch, int64_t count, const Use& use) {
   const int64_t features = launch.input(0).dim(-1);
   const Reals& coefficients = launch.attributes().reals("coefficients");
   const Reals& intercepts = launch.attributes().reals("intercepts");
@@ -31,12 +32,14 @@ void score_linearly(const Launch& launch, int64_t count, const std::function<voi
   const std::span<float> row = scratch.take<float>(features);
   const std::span<double> scores = scratch.take<double>(count);
   WorkMeter meter(launch);
-  for (int64_t sample = 0; sample < sample_count(launch.input(0)); ++sample) {
+  const TensorView x = launch.input(0);
+  for (int64_t sample = 0, samples = sample_count(x); sample < samples; ++sample) {
     meter.add(std::ssize(coefficients));
-    Elements<float>(launch.input(0)).read(sample * features, row);
+    if (x.dtype != DType::float32) Elements<float>(x).read(sample * features, row);
+    const float* values = x.dtype == DType::float32 ? x.as<float>() + sample * features : row.data();
     for (int64_t index = 0; index < count; ++index) {
       const double intercept = intercepts.empty() ? 0 : intercepts[index];
-      scores[index] = intercept + dot_product(row.data(), coefficients.data() + index * features, features);
+      scores[index] = intercept + dot_product(values, coefficients.data() + index * features, features);
     }
     use(sample, scores);
   }
@@ -63,13 +66,16 @@ void classify_linearly(Launch& launch) {
   const ScoreTransform transform = score_transform(launch.attributes());
   const Tensor labels = class_labels(launch.attributes());
   const bool is_shared = shares_one_score(launch.attributes());
+  const TensorView classes = labels;
+  const TensorView chosen = launch.output(0);
+  const TensorView y = launch.output(1);
   score_linearly(launch, is_shared ? 1 : labels.size(), [&](int64_t sample, std::span<double> scores) {
     if (is_shared) {
-      copy_element(labels, scores[0] > 0 ? 1 : 0, launch.output(0), sample);
-      return write_shared_score(scores[0], transform, launch.output(1), sample);
+      copy_element(classes, scores[0] > 0 ? 1 : 0, chosen, sample);
+      return write_shared_score(scores[0], transform, y, sample);
     }
-    copy_element(labels, best_class(scores), launch.output(0), sample);
-    write_scores(scores, transform, launch.output(1), sample);
+    copy_element(classes, best_class(scores), chosen, sample);
+    write_scores(scores, transform, y, sample);
   });
 }
 

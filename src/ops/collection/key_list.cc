@@ -28,16 +28,6 @@ Tensor tensor_of_list(const Attributes& attributes, const Attribute& list) {
   }
 }
 
-template <class Key, class KeyAt>
-void fill_table(std::unordered_map<Key, int64_t>& table, const TensorView& keys, const TensorView& wanted,
-                const KeyAt& key_at) {
-  const TensorView& shorter = !wanted || keys.size() <= wanted.size() ? keys : wanted;
-  for (int64_t index = 0, count = shorter.size(); index < count; ++index) table.try_emplace(key_at(shorter, index), -1);
-  for (int64_t position = 0, count = keys.size(); position < count; ++position) {
-    if (const auto found = table.find(key_at(keys, position)); found != table.end()) found->second = position;
-  }
-}
-
 }  // namespace
 
 Tensor list_attribute(const Attributes& attributes, std::initializer_list<std::string_view> names) {
@@ -51,28 +41,38 @@ Tensor list_attribute(const Attributes& attributes, std::initializer_list<std::s
 
 KeyLookup::KeyLookup(const TensorView& keys, const TensorView& wanted)
     : has_real_keys_(dtypes::floats.contains(keys.dtype)) {
-  if (keys.dtype == DType::string) {
-    fill_table(strings_, keys, wanted,
-               [](const TensorView& list, int64_t index) { return list.as<std::string_view>()[index]; });
-  } else {
-    fill_table(numbers_, keys, wanted, [&](const TensorView& list, int64_t index) { return number_at(list, index); });
+  const TensorView& shorter = !wanted || keys.size() <= wanted.size() ? keys : wanted;
+  slots_.resize(std::bit_ceil(static_cast<size_t>(shorter.size() * 3 / 2 + 2)));
+  for (int64_t index = 0, count = shorter.size(); index < count; ++index) {
+    const Entry entry = entry_of(shorter, index);
+    slots_[slot_of(entry)] = entry;
+  }
+  for (int64_t position = 0, count = keys.size(); position < count; ++position) {
+    if (Entry& found = slots_[slot_of(entry_of(keys, position))]; found.position >= -1) found.position = position;
   }
 }
 
 int64_t KeyLookup::position_of(const TensorView& wanted, int64_t index) const {
-  const auto find = [](const auto& table, const auto& key) {
-    const auto found = table.find(key);
-    return found != table.end() ? found->second : -1;
-  };
-  return wanted.dtype == DType::string ? find(strings_, wanted.as<std::string_view>()[index])
-                                       : find(numbers_, number_at(wanted, index));
+  return std::max<int64_t>(slots_[slot_of(entry_of(wanted, index))].position, -1);
 }
 
 // Floats that are equal give the same number, and so do all NaNs.
-int64_t KeyLookup::number_at(const TensorView& list, int64_t index) const {
-  if (!has_real_keys_) return Elements<int64_t>(list)[index];
+KeyLookup::Entry KeyLookup::entry_of(const TensorView& list, int64_t index) const {
+  if (list.dtype == DType::string) {
+    const std::string_view text = list.as<std::string_view>()[index];
+    return {static_cast<int64_t>(std::hash<std::string_view>()(text)), text, -1};
+  }
+  if (!has_real_keys_) return {Elements<int64_t>(list)[index], {}, -1};
   const double value = Elements<double>(list)[index];
-  return std::isnan(value) ? -1 : value == 0 ? 0 : std::bit_cast<int64_t>(value);
+  return {std::isnan(value) ? -1 : value == 0 ? 0 : std::bit_cast<int64_t>(value), {}, -1};
+}
+
+size_t KeyLookup::slot_of(const Entry& key) const {
+  // Knuth's multiplicative hash, whose high bits depend on all of the key's.
+  size_t slot = static_cast<uint64_t>(key.hash) * 0x9E3779B97F4A7C15U >> std::countl_zero(slots_.size() - 1);
+  while (slots_[slot].position >= -1 && (slots_[slot].hash != key.hash || slots_[slot].text != key.text))
+    slot = (slot + 1) & (slots_.size() - 1);
+  return slot;
 }
 
 void copy_element(const TensorView& from, int64_t from_index, const TensorView& to, int64_t to_index) {

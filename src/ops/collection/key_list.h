@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "ops/definition.h"
 
@@ -25,11 +25,21 @@ class KeyLookup {
   int64_t position_of(const TensorView& wanted, int64_t index) const;
 
  private:
-  int64_t number_at(const TensorView& list, int64_t index) const;
+  // A number is its own hash, and has no text.
+  struct Entry {
+    int64_t hash = 0;
+    std::string_view text;
+    // It is -2 in a free slot.
+    int64_t position = -2;
+  };
+
+  Entry entry_of(const TensorView& list, int64_t index) const;
+  // The slot with this key, or the free one that it would get.
+  size_t slot_of(const Entry& key) const;
 
   bool has_real_keys_;
-  std::unordered_map<std::string_view, int64_t> strings_;
-  std::unordered_map<int64_t, int64_t> numbers_;
+  // Open addressing finds a key with one miss of the cache.
+  std::vector<Entry> slots_;
 };
 
 // Copies one element between tensors of one element type.

@@ -11,7 +11,13 @@ namespace treadle {
 namespace {
 
 std::string change_case(std::string_view text, bool to_upper) {
-  std::string changed;
+  std::string changed(text);
+  if (std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80; })) {
+    const char first = to_upper ? 'a' : 'A';
+    for (char& byte : changed) byte = static_cast<char>(byte ^ (static_cast<uint8_t>(byte - first) < 26 ? 0x20 : 0));
+    return changed;
+  }
+  changed.clear();
   for (std::string_view rest = text; !rest.empty();) {
     utf8proc_int32_t letter = 0;
     const auto length = utf8proc_iterate(reinterpret_cast<const uint8_t*>(rest.data()), std::ssize(rest), &letter);

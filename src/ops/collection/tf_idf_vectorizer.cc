@@ -5,6 +5,7 @@
 #include "ops/collection/key_list.h"
 #include "ops/collection/lookups.h"
 #include "ops/definition.h"
+#include "ops/math/line_sums.h"
 #include "ops/work_meter.h"
 
 namespace treadle {
@@ -45,7 +46,7 @@ Vocabulary list_ngrams(const Attributes& attributes, std::span<const int64_t> po
 }
 
 void count_ngrams(WorkMeter& meter, const Attributes& attributes, const Vocabulary& vocabulary,
-                  std::span<const int64_t> tokens, float* counts) {
+                  std::span<const int64_t> tokens, bool is_presence, float* counts) {
   const int64_t size = std::ssize(tokens);
   const int64_t longest =
       std::min(attributes.integer("max_gram_length"), std::ssize(attributes.integers("ngram_counts")));
@@ -56,7 +57,10 @@ void count_ngrams(WorkMeter& meter, const Attributes& attributes, const Vocabula
       meter.add(size * length);
       for (int64_t start = 0; start + (length - 1) * step < size; ++start) {
         for (int64_t index = 0; index < length; ++index) ngram[index] = tokens[start + index * step];
-        if (const auto found = vocabulary.find(ngram); found != vocabulary.end()) ++counts[found->second];
+        // A token that the pool lacks is in no n-gram.
+        if (std::ranges::min(ngram) < 0) continue;
+        if (const auto found = vocabulary.find(ngram); found != vocabulary.end())
+          counts[found->second] = is_presence ? 1 : counts[found->second] + 1;
       }
     }
   }
@@ -86,9 +90,8 @@ void vectorize_tokens(Launch& launch, const KeyLookup& in_pool, const Vocabulary
     for (int64_t index = 0; index < length; ++index) tokens[index] = in_pool.position_of(x, row * length + index);
     float* counts = y.as<float>() + row * width;
     std::fill_n(counts, width, 0.0F);
-    count_ngrams(meter, attributes, vocabulary, tokens, counts);
-    for (int64_t column = 0; column < width && is_presence; ++column) counts[column] = std::min(counts[column], 1.0F);
-    for (size_t column = 0; column < weights.size(); ++column) counts[column] *= weights[column];
+    count_ngrams(meter, attributes, vocabulary, tokens, is_presence, counts);
+    multiply_by(weights.data(), counts, std::ssize(weights));
   }
 }
 

@@ -54,13 +54,9 @@ class Tokenizer {
     for (const std::string& source : patterns_of(attributes)) patterns_.emplace_back(source, longest_matches());
   }
 
-  // Returns the number of tokens, and writes them unless `tokens` is null.
-  int64_t split(std::string_view text, std::string_view* tokens) {
-    int64_t count = 0;
-    const auto add = [&](std::string_view token) {
-      if (tokens != nullptr) tokens[count] = token;
-      ++count;
-    };
+  // Calls `add` with each token.
+  template <class Add>
+  void split(std::string_view text, const Add& add) {
     if (marks_) add("\x02");
     // Each pattern cuts up the pieces that the one before it has left.
     for (cuts_.assign(1, {text}); !cuts_.empty();) {
@@ -74,7 +70,6 @@ class Tokenizer {
       }
     }
     if (marks_) add("\x03");
-    return count;
   }
 
  private:
@@ -109,19 +104,39 @@ class Tokenizer {
   std::vector<Cut> cuts_;
 };
 
-// The first pass only counts the tokens, which gives the output its shape.
+// The first pass counts the tokens, which gives the output its shape. It keeps those of the first texts, up to a fixed
+// amount of memory, and only the others are cut again.
 void write_tokens(Launch& launch) {
+  constexpr size_t max_kept = 1 << 14;
   const TensorView x = launch.input(0);
   const std::span texts(x.as<std::string_view>(), x.size());
   Tokenizer tokenizer(launch.attributes());
+  std::vector<std::string_view> kept;
+  std::vector<int64_t> kept_counts;
   int64_t width = 0;
-  for (const std::string_view text : texts) width = std::max(width, tokenizer.split(text, nullptr));
+  for (const std::string_view text : texts) {
+    int64_t count = 0;
+    tokenizer.split(text, [&](std::string_view token) {
+      if (kept.size() < max_kept) kept.push_back(token);
+      ++count;
+    });
+    if (std::max(kept.size(), kept_counts.size()) < max_kept) kept_counts.push_back(count);
+    width = std::max(width, count);
+  }
   Shape shape = x.shape;
   shape.push_back(width);
   auto* tokens = launch.resize_output(0, shape).as<std::string_view>();
-  for (const std::string_view text : texts) {
-    const int64_t count = tokenizer.split(text, tokens);
-    tokens = std::fill_n(tokens + count, width - count, std::string_view(launch.attributes().text("pad_value")));
+  const std::string_view padding = launch.attributes().text("pad_value");
+  auto next = kept.begin();
+  for (size_t row = 0; row < texts.size(); ++row) {
+    std::string_view* const end = tokens + width;
+    if (row < kept_counts.size()) {
+      tokens = std::copy_n(next, kept_counts[row], tokens);
+      next += kept_counts[row];
+    } else {
+      tokenizer.split(texts[row], [&](std::string_view token) { *tokens++ = token; });
+    }
+    std::fill(std::exchange(tokens, end), end, padding);
   }
 }
 

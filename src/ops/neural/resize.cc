@@ -136,13 +136,17 @@ class LineResampler {
     for_each_line([&](int64_t first) {
       std::ranges::fill(blend, 0);
       add_lines(0, 0, 1, blend);
-      for (int64_t output = 0; output < y_.dim(-1); ++output) {
-        double sum = 0;
-        for (int64_t tap = output * last.count; tap < (output + 1) * last.count; ++tap) {
-          if (last.weights[tap] != 0) sum += last.weights[tap] * blend[last.indices[tap]];
+      for_each_chunk<double>(y_.dim(-1), [&](int64_t start, std::span<double> sums) {
+        int64_t tap = start * last.count;
+        for (double& place : sums) {
+          double sum = 0;
+          for (const int64_t end = tap + last.count; tap < end; ++tap) {
+            if (last.weights[tap] != 0) sum += last.weights[tap] * blend[last.indices[tap]];
+          }
+          place = rounds ? std::rint(sum) : sum;
         }
-        result.set(first + output, rounds ? std::nearbyint(sum) : sum);
-      }
+        result.write(first + start, sums);
+      });
     });
   }
 

@@ -55,6 +55,14 @@ T checked_modulo(T a, T b) {
   return rest != 0 && std::cmp_less(rest, 0) != std::cmp_less(b, 0) ? rest + b : rest;
 }
 
+// While the quotient has no more bits than a float, its product with `b` is exact as a double, and so is the rest.
+float float_remainder(float a, float b) {
+  const double quotient = std::abs(static_cast<double>(a) / b);
+  if (!(quotient < 0x1p24) || std::isinf(b)) return fmodf(a, b);
+  const double rest = std::abs(a) - static_cast<double>(static_cast<int32_t>(quotient)) * std::abs(b);
+  return std::copysign(static_cast<float>(rest), a);
+}
+
 template <class T, T (*function)(T, T)>
 constexpr StepEntry pair_step(std::string_view name) {
   return {name, map_pairs<T, function>, dtype_of<T>()};
@@ -66,7 +74,7 @@ constexpr auto list_fallbacks() {
       pair_step<Integers, checked_quotient>("Div")...,
       pair_step<Integers, checked_modulo>("Mod")...,
       pair_step<Integers, checked_remainder>("Remainder")...,
-      pair_step<float, fmodf>("Remainder"),
+      pair_step<float, float_remainder>("Remainder"),
       pair_step<double, pow>("Pow"),
       {"Acosh", map_floats<acoshf>},
       {"Asinh", map_floats<asinhf>},

@@ -67,6 +67,20 @@ void unfold_moved_taps(const Launch& op, Scratch scratch, int64_t image, int64_t
     meter.add(std::ssize(stencil.taps()) * (sharing_channels + 1));
     const double factor = mask[row * area + output];
     const int64_t first_channel = place / (taps * count) * sharing_channels;
+    // Most points of an image have four pixels around them.
+    if (const auto corners = stencil.taps(); corners.size() == 4 && x.dtype == dtype_of<T>()) {
+      const T* plane = x.as<T>() + (image * channels + first_channel) * input_area;
+      T* target = &unfolded[(first_channel * taps + tap) * count + column];
+      std::array<T, 4> weights{};
+      for (size_t corner = 0; corner < weights.size(); ++corner)
+        weights[corner] = static_cast<T>(corners[corner].weight);
+      for (int64_t left = sharing_channels; left > 0; --left, plane += input_area, target += taps * count) {
+        *target = ((weights[0] * plane[corners[0].offset] + weights[1] * plane[corners[1].offset]) +
+                   (weights[2] * plane[corners[2].offset] + weights[3] * plane[corners[3].offset])) *
+                  static_cast<T>(factor);
+      }
+      continue;
+    }
     for (int64_t channel = first_channel; channel < first_channel + sharing_channels; ++channel) {
       unfolded[(channel * taps + tap) * count + column] =
           static_cast<T>(stencil.sample(input, (image * channels + channel) * input_area) * factor);
