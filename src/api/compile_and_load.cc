@@ -99,7 +99,7 @@ std::shared_ptr<const Plan> make_plan(ModelGraph model, std::vector<NamedEngine>
   return plan;
 }
 
-std::shared_ptr<Model::Implementation> make_model(SharedBytes file, StoredModel stored,
+std::shared_ptr<Model::Implementation> make_model(std::shared_ptr<ModelBytes> file, StoredModel stored,
                                                   std::vector<NamedEngine> engines, std::vector<std::string> warnings,
                                                   PassLog passes) {
   const std::shared_ptr<const Plan> plan =
@@ -124,9 +124,10 @@ std::shared_ptr<Model::Implementation> make_model(SharedBytes file, StoredModel 
   return model;
 }
 
-Model load_bytes(SharedBytes file, const LoadOptions& options, Texts warnings = {}, PassLog passes = {}) {
+Model load_bytes(SharedBytes bytes, bool is_own, const LoadOptions& options, Texts warnings = {}, PassLog passes = {}) {
   const DefaultFloatMode float_mode;
-  StoredModel stored = read_model(file, options.registry);
+  auto file = std::make_shared<ModelBytes>(std::move(bytes), is_own);
+  StoredModel stored = read_model(*file, options.registry);
   std::vector<NamedEngine> engines = engines_for(stored, options);
   return Model(
       make_model(std::move(file), std::move(stored), std::move(engines), std::move(warnings), std::move(passes)));
@@ -143,8 +144,9 @@ std::shared_ptr<Model::Implementation> compile_and_load(ModelGraph& source, cons
     if (!has_engine(engines, name)) engines.push_back({name, registry.start_engine(name)});
   }
   compile(engines);
-  SharedBytes file = write_model(source, options.engines);
-  StoredModel stored = read_model(file, source.graph->context()->registry);
+  SharedBytes bytes = write_model(source, options.engines);
+  auto file = std::make_shared<ModelBytes>(std::move(bytes), /*may_share=*/true);
+  StoredModel stored = read_model(*file, source.graph->context()->registry);
   PassLog passes = std::move(source.graph->context()->passes);
   source.graph.reset();
   return make_model(std::move(file), std::move(stored), std::move(engines), std::move(source.warnings),
@@ -165,7 +167,8 @@ std::optional<Model> load_entry(const CacheEntry& entry) {
   std::optional<CachedModel> found = entry.find();
   if (!found) return std::nullopt;
   try {
-    return load_bytes(std::move(found->file), {}, std::move(found->warnings), std::move(found->passes));
+    return load_bytes(std::move(found->file), /*is_own=*/true, {}, std::move(found->warnings),
+                      std::move(found->passes));
   } catch (const ModelError&) {
     // Compiling either replaces a damaged entry, or fails with the error that the caller would get with no cache.
     return std::nullopt;
@@ -191,7 +194,7 @@ Model compile_onnx(const SharedBytes& onnx, const FileCopy* file, const CompileO
   const CacheEntry entry(options, hashes);
   if (std::optional<Model> model = hashes.size() > 1 ? load_entry(entry) : std::nullopt) return *model;
   const std::shared_ptr<Model::Implementation> model = compile_model(std::move(source), options);
-  entry.keep({model->file,
+  entry.keep({model->file->whole(),
               model->warnings,
               {.disabled = {}, .seen = model->passes, .prefix = {}, .declined = model->declined}});
   return Model(model);
@@ -201,12 +204,12 @@ Model compile_onnx(const SharedBytes& onnx, const FileCopy* file, const CompileO
 
 std::shared_ptr<const Plan> plan_for_dumps(const Model::Implementation& model) {
   const DefaultFloatMode float_mode;
-  StoredModel stored = read_model(model.file, model.plan->model.graph->context()->registry);
+  StoredModel stored = read_model(model.file->whole(), model.plan->model.graph->context()->registry);
   return make_plan(std::move(stored.model), model.plan->engines, /*preserves_inputs=*/true);
 }
 
 std::shared_ptr<const Plan> edited_plan(const Model::Implementation& model, void (*edit)(ModelGraph&)) {
-  StoredModel stored = read_model(model.file, model.plan->model.graph->context()->registry);
+  StoredModel stored = read_model(model.file->whole(), model.plan->model.graph->context()->registry);
   edit(stored.model);
   return make_plan(std::move(stored.model), model.plan->engines, /*preserves_inputs=*/false);
 }
@@ -243,21 +246,22 @@ Model compile(const GraphBuilder& builder, const CompileOptions& options) {
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
   const InputFile file(path);
   try {
-    if (!options.mmap) return load_bytes(read_model_file(file, options.check_weights), options);
+    if (!options.mmap) return load_bytes(read_model_file(file, options.check_weights), /*is_own=*/true, options);
     const std::shared_ptr<const std::byte> mapping = file.map();
-    return load_bytes(share_model_file({{mapping.get(), file.size()}, mapping}, options.check_weights), options);
+    return load_bytes(share_model_file({{mapping.get(), file.size()}, mapping}, options.check_weights),
+                      /*is_own=*/false, options);
   } catch (const Error& error) {
     fail_at(error, "cannot load " + quote(path.string()), error.node());
   }
 }
 
 Model load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return load_bytes(copy_model_file(bytes, options.check_weights), options);
+  return load_bytes(copy_model_file(bytes, options.check_weights), /*is_own=*/true, options);
 }
 
 Model load_in_place(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, const LoadOptions& options) {
   if (reinterpret_cast<uintptr_t>(bytes.data()) % 64 != 0) return load(bytes, options);
-  return load_bytes(share_model_file({bytes, std::move(owner)}, options.check_weights), options);
+  return load_bytes(share_model_file({bytes, std::move(owner)}, options.check_weights), /*is_own=*/false, options);
 }
 
 }  // namespace treadle

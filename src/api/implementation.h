@@ -6,14 +6,14 @@
 
 #include "api/idle_sessions.h"
 #include "api/plan_with_streams.h"
-#include "base/file.h"
+#include "model_file/model_bytes.h"
 #include "plan/plan.h"
 #include "treadle/session.h"
 
 namespace treadle {
 
 struct Model::Implementation {
-  SharedBytes file;
+  std::shared_ptr<ModelBytes> file;
   std::shared_ptr<const Plan> plan;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;

@@ -39,7 +39,7 @@ const std::vector<ValueInfo>& Model::state() const { return implementation_->sta
 const std::map<std::string, std::string>& Model::metadata() const { return implementation_->plan->model.metadata; }
 const std::string& Model::padding_mask() const { return implementation_->plan->model.padding_mask; }
 const std::vector<std::string>& Model::warnings() const { return implementation_->warnings; }
-std::span<const std::byte> Model::bytes() const { return implementation_->file.bytes; }
+std::span<const std::byte> Model::bytes() const { return implementation_->file->whole().bytes; }
 void Model::save(const std::filesystem::path& path) const { save_model_file(path, bytes()); }
 
 std::optional<size_t> Model::input_updated_by(size_t output) const {

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "graph/model_graph.h"
+#include "model_file/model_bytes.h"
 
 namespace treadle {
 
@@ -28,6 +29,7 @@ struct StoredModel {
 };
 
 // Verifies a copy of the structure, and trusts nothing in it. `file` must be aligned as `allocate_bytes` aligns.
+StoredModel read_model(ModelBytes& file, const Registry& registry);
 StoredModel read_model(const SharedBytes& file, const Registry& registry);
 
 // Whether the bytes start as a model file does.

@@ -67,8 +67,8 @@ class StructureReader {
 
 class ModelReader : StructureReader {
  public:
-  ModelReader(size_t structure_bytes, SharedBytes weights, uint64_t version)
-      : StructureReader(structure_bytes), version_(version), weights_(std::move(weights)) {}
+  ModelReader(size_t structure_bytes, ModelBytes& file, std::span<const std::byte> weights, uint64_t version)
+      : StructureReader(structure_bytes), version_(version), file_(file), weights_(weights) {}
 
   void read(const stored::Model& source, StoredModel& result) {
     result.engines = texts_of(source.engines());
@@ -115,16 +115,16 @@ class ModelReader : StructureReader {
       require_intact(strings.size() == element_count(shape), "a tensor lacks strings");
       return Tensor::strings(shape, strings);
     }
-    const size_t available = weights_.bytes.size();
+    const size_t available = weights_.size();
     require_intact(source.offset() % buffer_alignment == 0 && source.offset() <= available &&
                        storage_bytes(dtype, shape, {}) <= available - source.offset(),
                    "a tensor lies outside the weights");
-    const std::span bytes = weights_.bytes.subspan(source.offset(), storage_bytes(dtype, shape, {}));
+    const auto [bytes, owner] = file_.weight(weights_.subspan(source.offset(), storage_bytes(dtype, shape, {})));
     if (dtype == DType::boolean && checked_booleans_.emplace(source.offset(), bytes.size()).second) {
       require_intact(std::ranges::all_of(bytes, [](std::byte byte) { return byte <= std::byte{1}; }),
                      "a tensor of bools holds other numbers");
     }
-    return Tensor::borrow(dtype, shape, bytes.data(), weights_.owner);
+    return Tensor::borrow(dtype, shape, bytes.data(), owner);
   }
 
   Tensor read_plain_tensor(const stored::Tensor& source) {
@@ -207,7 +207,8 @@ class ModelReader : StructureReader {
   }
 
   uint64_t version_;
-  SharedBytes weights_;
+  ModelBytes& file_;
+  std::span<const std::byte> weights_;
   // Many constants may share their data, so each offset and size is checked once.
   std::set<std::pair<size_t, size_t>> checked_booleans_;
 };
@@ -215,11 +216,17 @@ class ModelReader : StructureReader {
 }  // namespace
 
 StoredModel read_model(const SharedBytes& file, const Registry& registry) {
+  ModelBytes unshared(file, /*may_share=*/false);
+  return read_model(unshared, registry);
+}
+
+StoredModel read_model(ModelBytes& bytes, const Registry& registry) {
+  const SharedBytes& file = bytes.with_gaps();
   const FileHeader header = read_header(file.bytes.size(), reader_of(file.bytes));
   // It is copied so that nothing can change it between verifying and reading.
   const SharedBytes structure = copy_bytes(file.bytes.subspan(sizeof(header), header.structure_bytes));
   require_intact(xxh3_64(structure.bytes) == header.structure_checksum, "the checksum of its structure is wrong");
-  const SharedBytes weights{file.bytes.subspan(header.weights_offset, header.weights_bytes), file.owner};
+  const std::span weights = file.bytes.subspan(header.weights_offset, header.weights_bytes);
   // Each level of subgraphs is two tables deep. A table takes at least 4 bytes, so no honest file has more than this
   // many.
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(structure.bytes.data()), structure.bytes.size(),
@@ -228,7 +235,7 @@ StoredModel read_model(const SharedBytes& file, const Registry& registry) {
   require_intact(stored::VerifyModelBuffer(verifier), "its structure is malformed");
   const stored::Model& source = *stored::GetModel(structure.bytes.data());
   StoredModel result{ModelGraph(registry), {}};
-  ModelReader(structure.bytes.size(), weights, header.version).read(source, result);
+  ModelReader(structure.bytes.size(), bytes, weights, header.version).read(source, result);
   check_graph(*result.model.graph);
   if (header.version == 1) format_1::upgrade(result.model);
   return result;

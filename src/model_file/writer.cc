@@ -1,5 +1,7 @@
 // Writing a model file.
 #include <cstring>
+#include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "base/arithmetic.h"
@@ -7,6 +9,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "engine_interface/storage_size.h"
+#include "model_file/equal_weights.h"
 #include "model_file/header.h"
 #include "model_file/model_file.h"
 #include "model_file/schema_generated.h"
@@ -81,16 +84,22 @@ class ModelWriter {
     return write_each(texts, [&](const std::string& text) { return write_listed_text(text); });
   }
 
-  // Constants that share their data and format share their place in the file.
+  // Constants with equal bytes and one format share their place in the file.
   size_t place_weight(const Tensor& tensor, const StorageFormat& format) {
-    const std::string key = fmt::format("{} {} {}", tensor.data(), tensor.bytes(),
-                                        format.is_plain() ? "" : format.name() + to_string(tensor.shape()));
-    const auto [entry, is_new] = offsets_.emplace(key, weights_bytes_);
-    if (is_new) {
-      weights_.push_back({tensor, format, weights_bytes_});
-      weights_bytes_ += aligned_size(storage_bytes(tensor.dtype(), tensor.shape(), format));
+    const std::span bytes(static_cast<const std::byte*>(tensor.data()), tensor.bytes());
+    const auto [first, end] = by_sample_.equal_range(sample_hash(bytes));
+    for (const auto& [sample, index] : std::ranges::subrange(first, end)) {
+      const Weight& known = weights_[index];
+      const bool is_alike =
+          known.format == format && known.plain.bytes() == bytes.size() &&
+          (format.is_plain() || (known.plain.shape() == tensor.shape() && known.plain.dtype() == tensor.dtype()));
+      if (is_alike && are_equal(bytes, static_cast<const std::byte*>(known.plain.data()))) return known.offset;
     }
-    return entry->second;
+    const size_t offset = weights_bytes_;
+    if (std::distance(first, end) < max_equal_samples) by_sample_.emplace(sample_hash(bytes), weights_.size());
+    weights_.push_back({tensor, format, offset});
+    weights_bytes_ += aligned_size(storage_bytes(tensor.dtype(), tensor.shape(), format));
+    return offset;
   }
 
   Offset<stored::Tensor> write_tensor(const Tensor& tensor, const StorageFormat& format = {},
@@ -223,7 +232,7 @@ class ModelWriter {
 
   flatbuffers::FlatBufferBuilder buffer_;
   std::vector<Weight> weights_;
-  std::unordered_map<std::string, size_t> offsets_;
+  std::multimap<uint64_t, size_t> by_sample_;
   size_t weights_bytes_ = 0;
 };
 

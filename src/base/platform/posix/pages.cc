@@ -1,4 +1,4 @@
-// POSIX can neither move pages nor ask for huge ones.
+// POSIX cannot move pages, give back a part of an allocation, or ask for huge ones.
 #include "base/platform/pages.h"
 
 #include <unistd.h>
@@ -22,6 +22,8 @@ std::byte* remap_pages(std::byte* start, size_t bytes, size_t new_bytes) {
   unmap_pages(start, bytes);
   return larger;
 }
+
+void discard_pages(std::byte* /*start*/, size_t /*bytes*/) {}
 
 void advise_huge_pages(std::byte* /*start*/, size_t /*bytes*/) {}
 
