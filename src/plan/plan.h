@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "engine_interface/band_kernel.h"
 #include "engine_interface/bindings.h"
+#include "engine_interface/strided_views.h"
 #include "graph/findings.h"
 #include "graph/model_graph.h"
 #include "shape/expression.h"
@@ -45,7 +47,7 @@ struct Buffer {
     temporary,  // not yet decided among the following
     arena,      // at an offset that is worked out when the run starts
     pooled,     // in a block that grows when it must
-    part,       // inside the output of a Concat
+    part,       // inside the output of a Concat, or the input of a Split or a Slice
     merged,     // the same as `parent`
   };
 
@@ -66,6 +68,8 @@ struct Buffer {
   Index parent = none;
   // A part's offset is within its parent, and that of scalars is within the session's scalar memory.
   Dim offset = 0;
+  // It is not 0 for a part that is a strided view.
+  int64_t pitch = 0;
   std::vector<Index> parts = {};
   // These buffers lie directly beneath it in the arena.
   std::vector<Index> beneath = {};
@@ -181,6 +185,9 @@ struct Step {
   // Whether the argument block holds the address of a workspace. Otherwise any workspace is scratch memory.
   bool has_workspace_argument = false;
   std::vector<Index> queues = {};
+  Pitches pitches = {};
+  // It is one of a `BandChain`.
+  bool is_chained = false;
 
   Index stream = host;
   // Before the step, the host waits for these streams, and the step's stream waits for these events. After the step,
@@ -209,6 +216,18 @@ struct Fork {
   std::vector<Index> after_join = {};
 };
 
+// Consecutive launches that may run depth-first, over bands of rows. Each but the first reads the result of the one
+// before it, which has no other reader. Running them in their order instead is right too.
+struct BandChain {
+  static constexpr size_t max_steps = 4;
+  // Bands do not pay while a thread's share of the first image is smaller than this.
+  static constexpr int64_t min_bytes = int64_t{640} << 10;
+
+  Index first = none;
+  Index end = none;
+  std::vector<const BandKernel*> kernels = {};
+};
+
 // How a session keeps one state.
 struct Paging {
   // The nodes that read it from pages. With none, it is one dense tensor on the host.
@@ -231,6 +250,7 @@ struct Plan {
   // The memory space of each event.
   std::vector<Index> events = {};
   std::vector<Fork> forks = {};
+  std::vector<BandChain> chains = {};
   std::vector<Resource> queues = {};
 
   std::vector<ShapeSlot> shapes = {};

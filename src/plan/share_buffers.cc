@@ -18,6 +18,9 @@ bool is_early_size(Dim size) { return size.is_constant() || !size.expression()->
 bool may_overwrite(const Plan& plan, const Step& step, Index buffer) {
   if (step.kind != Step::Kind::launch || plan.preserves_inputs) return false;
   const ShapeTask& task = plan.tasks[step.end_task - 1];
+  // Their one kernel edits a sequence where it lies.
+  if (step.node->op() == "SequenceInsert" || step.node->op() == "SequenceErase")
+    return root_of(plan, task.inputs[0].buffer) == buffer;
   if (task.outputs.empty() || task.reports) return false;
   const Value& output = *step.node->output();
   bool is_read = false;
@@ -36,13 +39,17 @@ bool may_overwrite(const Plan& plan, const Step& step, Index buffer) {
 void work_in_place(Plan& plan) {
   for (Index position = 0; position < plan.steps.size(); ++position) {
     const Step& step = plan.steps[position];
-    if (step.kind != Step::Kind::launch) continue;
+    // Other threads may still read the rows that a band writes.
+    if (step.kind != Step::Kind::launch || step.is_chained) continue;
     const ShapeTask& task = plan.tasks[step.end_task - 1];
     if (task.outputs.empty() || buffer_of(plan, task.outputs[0]).first != position) continue;
+    if (const Buffer& output = buffer_of(plan, task.outputs[0]); output.parent != none || !output.parts.empty())
+      continue;
     for (const Operand input : task.inputs) {
       const Index candidate = root_of(plan, input.buffer);
       if (candidate != none && plan.buffers[candidate].kind == Buffer::Kind::temporary &&
-          plan.buffers[candidate].last == position && may_overwrite(plan, step, candidate)) {
+          plan.buffers[candidate].parts.empty() && plan.buffers[candidate].last == position &&
+          may_overwrite(plan, step, candidate)) {
         merge_buffers(plan, task.outputs[0].buffer, candidate);
         break;
       }
@@ -81,12 +88,6 @@ void update_carried_in_place(Plan& plan) {
       }
     }
   }
-}
-
-bool has_only_size(const Buffer& buffer, const Value& value) {
-  const std::optional<Dim> bytes = storage_bytes(value);
-  return buffer.kind == Buffer::Kind::temporary && buffer.unsized == nullptr && bytes && is_early_size(*bytes) &&
-         buffer.sizes == Dims{*bytes};
 }
 
 void write_into_outputs(Plan& plan) {
@@ -151,8 +152,8 @@ std::vector<Index> write_into_concats(Plan& plan) {
     Buffer& target = plan.buffers[whole];
     // The parts' sizes add up only once the Concat's checks have passed, which in the main graph is before the first
     // step.
-    if (parts.size() != task.inputs.size() || target.first != position || step.construct != none || task.runs_rule ||
-        !task.program.empty() ||
+    if (parts.size() != task.inputs.size() || target.first != position || !target.parts.empty() ||
+        step.construct != none || task.runs_rule || !task.program.empty() ||
         (target.kind != Buffer::Kind::output && !has_only_size(target, *step.node->output()))) {
       continue;
     }
@@ -199,8 +200,18 @@ void resolve_merged_buffers(Plan& plan) {
 
 }  // namespace
 
+bool has_only_size(const Buffer& buffer, const Value& value) {
+  const std::optional<Dim> bytes = storage_bytes(value);
+  return buffer.kind == Buffer::Kind::temporary && buffer.unsized == nullptr && bytes && is_early_size(*bytes) &&
+         buffer.sizes == Dims{*bytes};
+}
+
 void share_buffers(Plan& plan) {
   find_lifetimes(plan);
+  if (plan.devices.size() == 1 && !plan.preserves_inputs) {
+    plan_column_views(plan);
+    find_band_chains(plan);
+  }
   work_in_place(plan);
   update_carried_in_place(plan);
   write_into_outputs(plan);

@@ -13,6 +13,9 @@ void lower(Plan& plan, const KernelBindings& kernels);
 // Lets values share a buffer where a step can write in place, or straight into a loop's carried value, a Concat or an
 // output.
 void share_buffers(Plan& plan);
+// These two are the first parts of that, once the lifetimes are known.
+void plan_column_views(Plan& plan);
+void find_band_chains(Plan& plan);
 // Spreads device work over streams, adds the waits between them, and keeps buffers alive until their work is known to
 // be done.
 void assign_streams(Plan& plan);
@@ -40,6 +43,8 @@ Index kept_until(const Plan& plan, const Buffer& buffer, Index position, Index w
 void find_lifetimes(Plan& plan);
 // The buffer that `buffer` has been merged into, or itself.
 Index root_of(const Plan& plan, Index buffer);
+// Whether a temporary holds only this value, whose size is known when a run starts.
+bool has_only_size(const Buffer& buffer, const Value& value);
 // Makes `buffer` an alias of `target`.
 void merge_buffers(Plan& plan, Index buffer, Index target);
 

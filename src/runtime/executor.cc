@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/platform/clock.h"
+#include "runtime/dense_operands.h"
 #include "runtime/probe.h"
 
 namespace treadle {
@@ -56,6 +57,7 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
   steps_.reserve(plan_.steps.size());
   for (const Step& step : plan_.steps) steps_.emplace_back(*this, step, threads);
   for (Index fork = 0; fork < plan_.forks.size(); ++fork) steps_[plan_.forks[fork].first].fork = fork;
+  for (Index chain = 0; chain < plan_.chains.size(); ++chain) steps_[plan_.chains[chain].first].chain = chain;
   // Constants and a Loop's own parameters have no step that would give them a shape.
   Shape shape;
   for (Index slot = 0; slot < shapes_.size(); ++slot) {
@@ -150,6 +152,15 @@ void Executor::rethrow_explained() const {
   }
 }
 
+template <class Notify>
+void Executor::show(StepEvent event, const Notify& notify) const {
+  if (event.operands == nullptr || plan_.steps[event.index].pitches.empty()) return notify(event);
+  const DenseOperands operands(*event.operands, plan_.steps[event.index].pitches);
+  event.operands = &operands;
+  notify(event);
+  operands.write_back();
+}
+
 template <bool IsObserved>
 void Executor::run_steps() {
   const auto end = static_cast<Index>(steps_.size());
@@ -163,11 +174,15 @@ void Executor::run_steps() {
       position = plan_.forks[state.fork].end;
       continue;
     }
+    if (!IsObserved && state.chain != none && run_bands(plan_.chains[state.chain])) {
+      position = plan_.chains[state.chain].end;
+      continue;
+    }
     if (state.is_dirty) prepare(position);
     StepEvent event;
     if constexpr (IsObserved) {
       event = probe.event();
-      options_->observer->before(event);
+      show(event, [&](const StepEvent& shown) { options_->observer->before(shown); });
     }
     if (state.is_plain_launch) {
       state.kernel->launch(state);
@@ -182,7 +197,7 @@ void Executor::run_steps() {
       if (state.kind >= Step::Kind::condition && state.kind <= Step::Kind::pivot)
         event.choice = constructs_[construct].choice;
       if (state.kind == Step::Kind::next) event.choice = constructs_[construct].iteration;
-      options_->observer->after(event);
+      show(event, [&](const StepEvent& shown) { options_->observer->after(shown); });
     }
     if (has_deadline || activity_.load(std::memory_order_relaxed) == Activity::cancelled) check_interruption();
   }
@@ -194,7 +209,10 @@ void Executor::run_observed() {
   try {
     run_steps<true>();
   } catch (const std::exception& error) {
-    options_->observer->failed(probe.event(), error);
+    StepEvent event = probe.event();
+    // A step whose shape work failed has no rows to gather.
+    if (steps_[position_].is_dirty && !plan_.steps[position_].pitches.empty()) event.operands = nullptr;
+    show(event, [&](const StepEvent& shown) { options_->observer->failed(shown, error); });
     throw;
   }
 }

@@ -88,6 +88,8 @@ class Executor {
     bool may_poll = true;
     // The fork that starts at this step.
     Index fork = none;
+    // The chain that does.
+    Index chain = none;
     // How long most threads would wait for this launch, if it ran by itself.
     int32_t idle_nanoseconds = 0;
     std::vector<std::max_align_t> parameters;
@@ -121,6 +123,9 @@ class Executor {
   template <bool IsObserved>
   void run_steps();
   void run_observed();
+  // Calls `notify(event)` with dense operands.
+  template <class Notify>
+  void show(StepEvent event, const Notify& notify) const;
   void launch(Index position);
   void check_interruption(bool may_poll = true);
   void end_run(std::span<Tensor> outputs) noexcept;
@@ -133,6 +138,10 @@ class Executor {
   bool run_fork(const Fork& fork);
   void run_streams(const Fork& fork);
   int32_t estimate_idle_time(Index position) const;
+
+  // bands.cc
+  // Returns false, with only the shape work done, if the steps are better run in their order.
+  bool run_bands(const BandChain& chain);
 
   // boundary.cc
   void take_inputs(std::span<const Tensor> inputs);

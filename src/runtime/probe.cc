@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/dense_operands.h"
+
 namespace treadle {
 
 StepEvent Probe::event() const {
@@ -55,8 +57,10 @@ Tensor Probe::read(Operand operand) const {
   if (plan().is_paged(operand.buffer))
     return executor_.state_.gather_pages(operand.buffer - plan().model.fed_count()).reshaped(state.shape);
   if (state.bytes > 0 && memory().address(operand.buffer) == nullptr) return {};
-  const Tensor stored = read_bytes(operand.buffer, state.bytes);
   const StorageFormat& format = plan().shapes[operand.shape].value->format;
+  const Tensor stored = plan().buffers[operand.buffer].pitch != 0
+                            ? gather_view(executor_.view_of(operand), format, plan().buffers[operand.buffer].pitch)
+                            : read_bytes(operand.buffer, state.bytes);
   if (format.is_plain()) {
     const Tensor plain = Tensor::borrow(operand.dtype, state.shape, stored.data(), stored.owner());
     return operand.dtype == DType::string || operand.dtype == DType::container ? plain.clone() : plain;

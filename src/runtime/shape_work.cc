@@ -22,7 +22,7 @@ constexpr size_t max_offered_bound = size_t{64} << 20;
 }  // namespace
 
 // A task's operands while their shapes are being settled.
-class Executor::StepTiling final : public Tiling {
+class Executor::StepTiling final : public Tiling, public PitchSource {
  public:
   StepTiling(Executor& executor, Index task)
       : executor_(executor), task_(task), position_(executor.plan_.tasks[task].step) {}
@@ -36,6 +36,7 @@ class Executor::StepTiling final : public Tiling {
     if (task().reports) return {task().outputs[index].dtype, executor_.tasks_[task_].bounds[index], nullptr};
     return executor_.view_of(task().outputs[index]);
   }
+  const Pitches& pitches() const override { return executor_.plan_.steps[position_].pitches; }
   int thread_count() const override { return executor_.steps_[position_].threads().count(); }
 
   void set_workspace(size_t shared_bytes, size_t bytes_per_thread) override {
@@ -314,7 +315,10 @@ TensorView Executor::StepState::resize_output(size_t index, std::span<const int6
     }
   }
   if (shape.size() > max_rank) fail<KernelError>("its kernel reports rank {}; the limit is {}", shape.size(), max_rank);
-  executor_->memory_.reserve(task.outputs[index].buffer, storage_bytes(value.type.dtype, shape, value.format));
+  const Index buffer = task.outputs[index].buffer;
+  const bool is_in_place = !task.inputs.empty() && task.inputs[0].buffer == buffer;
+  executor_->memory_.reserve(buffer, storage_bytes(value.type.dtype, shape, value.format),
+                             is_in_place ? executor_->shapes_[task.inputs[0].shape].bytes : 0);
   state.reported[index] = Shape(shape);
   return output(index);
 }

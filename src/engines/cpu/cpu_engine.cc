@@ -64,6 +64,7 @@ class CpuEngine : public Engine {
     run_pass(partition, "widen_float16", widen_float16);
     run_pass(partition, "gather_one_hot_products", gather_one_hot_products);
     run_pass(partition, "index_whole_runs", index_whole_runs);
+    run_pass(partition, "gather_shuffled_channels", gather_shuffled_channels);
     run_pass(partition, "convolve_phases_together", convolve_phases_together);
     run_pass(partition, "fold_quantization", [&](Graph& graph) { fold_quantization(graph, layers); });
     run_pass(partition, "sink_transposes", [](Graph& graph) { sink_transposes(graph, {has_kernel_for}); });
@@ -76,6 +77,7 @@ class CpuEngine : public Engine {
     run_pass(partition, "fuse_sums_of_squares", fuse_sums_of_squares);
     run_pass(partition, "fuse_elements", fuse_elements);
     run_pass(partition, "choose_layouts", [](Graph& graph) { choose_layouts(graph, {has_kernel_for, packed_format}); });
+    run_pass(partition, "share_tied_tables", share_tied_tables);
     run_pass(partition, "fuse_row_formulas", fuse_row_formulas);
   }
 

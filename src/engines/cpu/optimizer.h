@@ -15,6 +15,10 @@ void gather_one_hot_products(Graph& partition);
 // Turns gathers and scatters with an expanded index into those of whole runs, and many Gathers of one slice into a
 // Split.
 void index_whole_runs(Graph& partition);
+// Turns channel shuffles, and the Slices after them, into Gathers.
+void gather_shuffled_channels(Graph& partition);
+// Lets a look-up read the packed weights of a linear layer that has the same table.
+void share_tied_tables(Graph& partition);
 // Makes a transposed convolution of a signal to few channels a plain one.
 void convolve_phases_together(Graph& partition);
 // Convolves coarse images before they are upsampled, rather than after.

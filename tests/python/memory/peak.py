@@ -21,6 +21,11 @@ def _status():
     return {name: int(size) * 1024 for name, size in lines}
 
 
+def resident_bytes():
+    _LIBC.malloc_trim(0)
+    return _status()["RssAnon"]
+
+
 def peak_bytes_of(call):
     """The most memory that `call` adds at any moment, apart from the pages of code that it is the first to run."""
     # A huge page would count 2 MiB for one byte, and the heap's free pages would be reused without counting.

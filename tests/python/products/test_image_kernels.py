@@ -150,3 +150,22 @@ def test_global_pool_in_both_formats(cpu_registry, op, channels):
     feeds[1]["x"].flat[3] = np.nan
     feeds[1]["x"][2, 0] = -np.inf
     check_against_reference(source, feeds, cpu_registry)
+
+
+@pytest.mark.parametrize(("channels", "filters"), [(1, 1), (1, 2), (2, 2), (3, 4), (4, 4), (1, 8), (8, 8), (5, 24)])
+@pytest.mark.parametrize(
+    ("taps", "stride", "dilation"), [((3, 3), 1, 1), ((3, 3), 2, 1), ((2, 5), 1, 3), ((9,), 3, 2), ((2, 3, 3), 1, 1)]
+)
+def test_narrow_groups_with_any_window(cpu_registry, channels, filters, taps, stride, dilation):
+    rank = len(taps)
+    for groups, given in [(2, ["w", "b"]), (19, ["w", "b"]), (5, ["b"])]:
+        inputs = {
+            "x": normal(2, groups * channels, *[3, 4, 21][-rank:]),
+            "w": normal(groups * filters, channels, *taps),
+        }
+        window = {"strides": [stride] * rank, "dilations": [dilation] * rank, "pads": [2] * rank + [1] * rank}
+        source = single_node_model(
+            "Conv", inputs | {"b": normal(groups * filters)}, constants=given, group=groups, **window
+        )
+        feed = {name: value for name, value in inputs.items() if name not in given}
+        check_against_reference(source, [feed], cpu_registry)

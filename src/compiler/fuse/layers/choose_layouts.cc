@@ -20,6 +20,9 @@ bool is_convolution(const Node& node) {
   return node.op() == fused_convolution || node.op() == "Conv" || node.op() == "ConvTranspose";
 }
 
+// Narrow groups have their own kernel, which reads and writes only channels last.
+bool has_groups(const Node& node) { return is_convolution(node) && node.attributes.integer("group") > 1; }
+
 bool is_pool(const Node& node) { return node.op() == "MaxPool" || node.op() == "AveragePool"; }
 
 // A value of its own, since other nodes may read the same data in another format.
@@ -174,11 +177,11 @@ void absorb_reformat(Node& reformat, const LayoutLimits& limits) {
   Value* to = reformat.output();
   Node* producer = from->producer();
   const bool is_private = producer != nullptr && from->only_user() != nullptr && producer->outputs().size() == 1;
-  if (is_private && (to->format.is_plain() || producer->op() == "Transpose") &&
+  if (is_private && !has_groups(*producer) && (to->format.is_plain() || producer->op() == "Transpose") &&
       try_operands(*producer, Values(producer->inputs()), to->format, limits.accepts)) {
     reformat.graph().replace_uses(to, from);
-  } else if (Node* user = to->only_user();
-             user != nullptr && (is_convolution(*user) || is_pool(*user)) && user->input(0) == to) {
+  } else if (Node* user = to->only_user(); user != nullptr && !has_groups(*user) &&
+                                           (is_convolution(*user) || is_pool(*user)) && user->input(0) == to) {
     Values inputs = user->inputs();
     inputs[0] = from;
     try_operands(*user, inputs, StorageFormat(user->output()->format), limits.accepts);

@@ -42,6 +42,10 @@ struct ConvolutionPlan {
   int64_t output_copy_offset;
   int64_t weights_copy_offset;
   int64_t phase_count;
+  WindowAxis height;
+  // The first is that of dense pixels too, and the second 0 for them.
+  int64_t input_pitch;
+  int64_t output_pitch;
 
   const Phase* phases() const { return reinterpret_cast<const Phase*>(this + 1); }
   const Run* runs() const { return reinterpret_cast<const Run*>(phases() + phase_count); }
@@ -49,7 +53,7 @@ struct ConvolutionPlan {
   int64_t depth() const { return sizes.taps() * (sizes.channels / sizes.groups); }
 };
 
-class ConvolutionKernel : public LayerKernel {
+class ConvolutionKernel : public LayerKernel, public ViewTaker, public BandKernel {
  public:
   ConvolutionKernel(const Node& node, InstructionSet set)
       : LayerKernel(node, set),
@@ -62,8 +66,57 @@ class ConvolutionKernel : public LayerKernel {
         is_transposed_(is_transposed_convolution(node)),
         is_input_plain_(node.input(0)->format.is_plain()),
         is_output_plain_(node.output()->format.is_plain()),
-        are_weights_plain_(node.input(1)->format.is_plain()),
-        workspace_bound_(bound_floats(node) * word_bytes) {}
+        are_weights_plain_(node.input(1)->format.is_plain()) {
+    // Groups that share a panel have no packed storage format.
+    if (const Value& weights = *node.input(1); are_weights_plain_ && joined_taps_ == 1 && weights.is_constant()) {
+      const WeightSizes sizes = sizes_of(weights.constant());
+      panels_.resize(groups_ * packed_size(sizes.taps * sizes.channels, sizes.filters));
+      pack_weights(weights.constant(), panels_.data(), Threads(1));
+      are_weights_plain_ = false;
+    }
+    workspace_bound_ = bound_floats(node) * word_bytes;
+  }
+
+  // The taps of a row of the window are one run only between dense pixels, and the runs decide how a sum is cut.
+  bool takes(const Node& node, const Pitches& pitches) const override {
+    const bool reads_pixels = !is_input_plain_ && (groups_ > 1 || node.input(1)->type.dim(-1) == 1);
+    return (reads_pixels || pitches.input(layer_input::x) == 0) &&
+           (pitches.output(0) == 0 || (!is_output_plain_ && joined_taps_ == 1)) && epilogue_takes(node, pitches);
+  }
+
+  bool has_bands(const Node& node) const override { return convolves_float_images(node) && !are_weights_plain_; }
+
+  BandGeometry band_geometry(const Launch& launch) const override {
+    const ConvolutionPlan& plan = *launch.args<Args>().plan;
+    return {.height = plan.height, .needs_whole_input = plan.copies_input};
+  }
+
+  void start_bands(Launch& launch) const override {
+    const auto& args = launch.args<Args>();
+    if (args.plan->copies_input)
+      copy_input(*args.plan, static_cast<const float*>(args.x), reinterpret_cast<float*>(args.workspace),
+                 launch.threads());
+  }
+
+  void launch_band(const Launch& launch, const Band& band) const override {
+    const auto& args = launch.args<Args>();
+    const ConvolutionPlan& plan = *args.plan;
+    const void* input = plan.copies_input ? args.workspace : band.input != nullptr ? band.input : args.x;
+    const GemmOperands operands{plan, static_cast<const float*>(input), weights_of(args),
+                                epilogue(args, band, plan.output_pitch)};
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (const Phase& phase : std::span(plan.phases(), plan.phase_count)) {
+        Gemm gemm = gemm_of(operands, group, phase);
+        auto& [images, planes, rows, pixels] = gemm.row_axes;
+        const int64_t skipped = std::max<int64_t>(band.rows.begin - phase.first_row, 0);
+        rows.count = std::max<int64_t>(std::min(band.rows.end - phase.first_row, rows.count) - skipped, 0);
+        images.count = 1;
+        gemm.input = word_at(gemm.input, band.image * images.input_stride + skipped * rows.input_stride);
+        gemm.output_offset += band.image * images.output_stride + skipped * rows.output_stride;
+        multiply(gemm, Threads(1));
+      }
+    }
+  }
 
   WorkspaceBound workspace_bound() const override { return {.shared = workspace_bound_}; }
 
@@ -74,8 +127,14 @@ class ConvolutionKernel : public LayerKernel {
     Window window = is_transposed_ ? settings_.place_transposed(image, kernel) : settings_.place(image, kernel);
     if (joined_taps_ > 1) window.back() = {.input = x.dim(-1), .output = x.dim(-1)};
     const WindowAxes axes = all_axes(window);
-    const PhasePlanner planner(axes, is_transposed_ ? WindowKind::transposed : choose_direct_kind(axes), x.dim(0),
-                               x.dim(1), tiling.output(0).dim(1) * joined_taps_, groups_);
+    const int64_t filters = tiling.output(0).dim(1) * joined_taps_;
+    // Copying a float takes as long as this many multiply-adds. A plain image is copied anyway.
+    const double copy_work = is_input_plain_ ? 0 : 16;
+    const WindowKind kind =
+        is_transposed_
+            ? WindowKind::transposed
+            : choose_direct_kind(axes, copy_work / static_cast<double>(filters) * static_cast<double>(groups_));
+    const PhasePlanner planner(axes, kind, x.dim(0), x.dim(1), filters, groups_);
     const ConvolutionSizes& sizes = planner.sizes();
     auto& plan = tiling.parameters<ConvolutionPlan>(planner.phase_count() * sizeof(Phase) +
                                                     planner.max_run_count() * sizeof(Run));
@@ -87,7 +146,12 @@ class ConvolutionKernel : public LayerKernel {
     plan.copies_output = is_output_plain_ && sizes.filters > joined_taps_ && sizes.output_pixels() * joined_taps_ > 1;
     if (!plan.copies_input) plan.stored = sizes.whole_input();
     auto* phases = reinterpret_cast<Phase*>(&plan + 1);
-    planner.plan(plan.stored, phases, reinterpret_cast<Run*>(phases + plan.phase_count));
+    const Pitches& pitches = pitches_of(tiling);
+    plan.height = axes[1];
+    plan.input_pitch = pitches.input(layer_input::x, sizes.channels);
+    plan.output_pitch = pitches.output(0);
+    planner.plan(plan.stored, phases, reinterpret_cast<Run*>(phases + plan.phase_count),
+                 plan.copies_input ? 0 : pitches.input(layer_input::x), plan.output_pitch);
 
     plan.output_copy_offset = plan.copies_input ? round_up(sizes.elements_of(plan.stored), panel_width) : 0;
     plan.weights_copy_offset =
@@ -98,18 +162,19 @@ class ConvolutionKernel : public LayerKernel {
   }
 
   void launch(Launch& launch) const override {
-    const auto& args = launch.args<LayerArgs<ConvolutionPlan>>();
+    const auto& args = launch.args<Args>();
     const ConvolutionPlan& plan = *args.plan;
     const Threads& threads = launch.threads();
     auto* const workspace = reinterpret_cast<float*>(args.workspace);
-    GemmOperands operands{plan, static_cast<const float*>(args.x), static_cast<const float*>(args.weights),
-                          epilogue(args)};
+    GemmOperands operands{plan, static_cast<const float*>(args.x), weights_of(args),
+                          epilogue(args, {}, plan.output_pitch)};
     if (plan.copies_input) copy_input(plan, std::exchange(operands.input, workspace), workspace, threads);
     if (joined_taps_ > 1) {
       join_taps(operands, workspace + plan.weights_copy_offset);
     } else if (are_weights_plain_) {
       float* const panels = workspace + plan.weights_copy_offset;
-      pack_weights(plan, std::exchange(operands.weights, panels), panels, threads);
+      pack_weights(launch.input(1), panels, threads);
+      operands.weights = panels;
     }
     if (!plan.copies_output) return multiply_groups(operands, threads);
 
@@ -130,6 +195,8 @@ class ConvolutionKernel : public LayerKernel {
   }
 
  private:
+  using Args = LayerArgs<ConvolutionPlan>;
+
   // What the GEMMs read and write, which may be copies in the workspace.
   struct GemmOperands {
     const ConvolutionPlan& plan;
@@ -137,6 +204,23 @@ class ConvolutionKernel : public LayerKernel {
     const float* weights;
     Epilogue epilogue;
   };
+
+  // Those of one group.
+  struct WeightSizes {
+    int64_t taps;
+    int64_t channels;
+    int64_t filters;
+  };
+
+  WeightSizes sizes_of(const TensorView& weights) const {
+    const int64_t taps = weights.size(2, weights.rank());
+    return is_transposed_ ? WeightSizes{taps, weights.dim(0) / groups_, weights.dim(1)}
+                          : WeightSizes{taps, weights.dim(1), weights.dim(0) / groups_};
+  }
+
+  const float* weights_of(const Args& args) const {
+    return panels_.empty() ? static_cast<const float*>(args.weights) : panels_.data();
+  }
 
   Dim bound_floats(const Node& node) const {
     const Type& weights = node.input(1)->type;
@@ -164,6 +248,9 @@ class ConvolutionKernel : public LayerKernel {
       } else if (is_input_plain_) {
         copier_.copy_plane({count, 1, channels}, {channels, plane, 1},
                            input + source / plane * plane * channels + source % plane, target);
+      } else if (plan.input_pitch != channels) {
+        copier_.copy_plane({count, plan.input_pitch, channels}, {channels, 1, 1}, input + source * plan.input_pitch,
+                           target);
       } else {
         std::copy_n(input + source * channels, count * channels, target);
       }
@@ -171,19 +258,21 @@ class ConvolutionKernel : public LayerKernel {
   }
 
   // Each group gets panels of its own.
-  void pack_weights(const ConvolutionPlan& plan, const float* weights, float* panels, const Threads& threads) const {
-    const int64_t taps = plan.sizes.taps();
-    const int64_t channels = plan.sizes.channels / groups_;
-    const int64_t filters = plan.group_filters();
+  void pack_weights(const TensorView& plain, float* panels, const Threads& threads) const {
+    const WeightSizes sizes = sizes_of(plain);
+    const int64_t taps = sizes.taps;
+    const int64_t channels = sizes.channels;
+    const int64_t filters = sizes.filters;
+    const float* weights = plain.as<float>();
     const int64_t filter_stride = is_transposed_ ? taps : channels * taps;
     const int64_t channel_stride = is_transposed_ ? filters * taps : taps;
     const int64_t group_panels = divide_up(filters, panel_width);
-    const int64_t panel_floats = plan.depth() * panel_width;
+    const int64_t panel_floats = taps * channels * panel_width;
     if (panel_floats == 0) return;
     const auto pack = [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t panel = begin; panel < end; ++panel) {
         const int64_t first = panel % group_panels * panel_width;
-        const float* source = weights + panel / group_panels * filters * plan.depth() + first * filter_stride;
+        const float* source = weights + panel / group_panels * filters * taps * channels + first * filter_stride;
         for (int64_t tap = 0; tap < taps; ++tap) {
           pack_panels(set_, source + tap, channels, std::min(panel_width, filters - first), channel_stride,
                       filter_stride, panels + panel * panel_floats + tap * channels * panel_width);
@@ -219,27 +308,33 @@ class ConvolutionKernel : public LayerKernel {
     const ConvolutionPlan& plan = operands.plan;
     const int64_t work =
         plan.sizes.batch * plan.sizes.output_pixels() * packed_size(plan.depth() + 1, plan.group_filters());
-    for_each_group(groups_, work, threads,
-                   [&](int64_t group, const GemmShare& own, int /*thread*/) { multiply_group(operands, group, own); });
+    const auto multiply_phases = [&](int64_t group, const GemmShare& share, int /*thread*/) {
+      for (const Phase& phase : std::span(plan.phases(), plan.phase_count))
+        multiply(gemm_of(operands, group, phase), share);
+    };
+    if (groups_ > 1 || plan.phase_count == 1 || threads.count() == 1)
+      return for_each_group(groups_, work, threads, multiply_phases);
+    // One job takes a part of every phase for each piece, so that small phases need no fork of their own.
+    const int64_t parts =
+        std::clamp<int64_t>(work / min_piece_work, 1, threads.count() * (threads.count() <= 4 ? 2 : 1));
+    threads.run(parts, [&](int64_t part, int thread) { multiply_phases(0, GemmShare(part, parts), thread); });
   }
 
-  void multiply_group(const GemmOperands& operands, int64_t group, const GemmShare& share) const {
+  Gemm gemm_of(const GemmOperands& operands, int64_t group, const Phase& phase) const {
     const ConvolutionPlan& plan = operands.plan;
     const int64_t filters = plan.group_filters();
-    for (const Phase& phase : std::span(plan.phases(), plan.phase_count)) {
-      Gemm gemm{.kernel = &micro_kernel_,
-                .input = operands.input + group * (plan.sizes.channels / groups_),
-                .weights = operands.weights + group * packed_size(plan.depth(), filters),
-                .epilogue = operands.epilogue,
-                .output_offset = phase.output_offset + group * filters,
-                .row_axes = phase.row_axes,
-                .runs = std::span(plan.runs() + phase.first_run, phase.run_count),
-                .run_length = phase.run_length,
-                .columns = filters,
-                .panel_stride = plan.depth() * panel_width};
-      gemm.epilogue.bias = word_at(gemm.epilogue.bias, group * filters);
-      multiply(gemm, share);
-    }
+    Gemm gemm{.kernel = &micro_kernel_,
+              .input = operands.input + group * (plan.sizes.channels / groups_),
+              .weights = operands.weights + group * packed_size(plan.depth(), filters),
+              .epilogue = operands.epilogue,
+              .output_offset = phase.output_offset + group * filters,
+              .row_axes = phase.row_axes,
+              .runs = std::span(plan.runs() + phase.first_run, phase.run_count),
+              .run_length = phase.run_length,
+              .columns = filters,
+              .panel_stride = plan.depth() * panel_width};
+    gemm.epilogue.bias = word_at(gemm.epilogue.bias, group * filters);
+    return gemm;
   }
 
   InstructionSet set_;
@@ -252,7 +347,8 @@ class ConvolutionKernel : public LayerKernel {
   bool is_input_plain_;
   bool is_output_plain_;
   bool are_weights_plain_;
-  Dim workspace_bound_;
+  std::vector<float> panels_;
+  Dim workspace_bound_ = 0;
 };
 
 Verdict check_convolution(const Node& node) {
@@ -260,9 +356,9 @@ Verdict check_convolution(const Node& node) {
   const Value& weights = *node.input(layer_input::weights);
   const Value& y = *node.output();
   const auto is_image = [](const Value& value) { return value.format.is_plain() || is_channels_last(value); };
-  // The packed weights of a depthwise convolution have all groups in the same panels.
+  // The packed weights of narrow groups share their panels.
   const bool is_packed =
-      !weights.format.is_plain() && weights.type.rank() >= 3 && !is_depthwise(node) && joined_taps(node) == 1;
+      !weights.format.is_plain() && weights.type.rank() >= 3 && !has_narrow_groups(node) && joined_taps(node) == 1;
   if (has_quantized_rows(node)) return Verdict::no("needs float32 weights");
   if (!is_image(x) || !is_image(y)) return Verdict::no("cannot take these storage formats");
   const Verdict verdict =

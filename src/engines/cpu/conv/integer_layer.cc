@@ -16,9 +16,12 @@ struct IntegerPlan {
   Phase phase;
   int64_t group_channels;
   bool copies_input;
+  // In elements. The first is that of dense pixels too, and the second 0 for them.
+  int64_t input_pitch;
+  int64_t output_pitch;
 };
 
-class IntegerLayerKernel : public LayerKernel {
+class IntegerLayerKernel : public LayerKernel, public ViewTaker {
  public:
   IntegerLayerKernel(const Node& node, InstructionSet set)
       : LayerKernel(node, set, Requantizes::in_registers), kernels_(set), weights_(node, kernels_.functions) {
@@ -39,6 +42,11 @@ class IntegerLayerKernel : public LayerKernel {
 
   WorkspaceBound workspace_bound() const override { return {copy_bound_, integer_workspace_bytes(weights_.depth())}; }
 
+  bool takes(const Node& node, const Pitches& pitches) const override {
+    const int64_t pitch = pitches.input(layer_input::x);
+    return (pitch == 0 || (!is_input_plain_ && pitch % word_bytes == 0)) && epilogue_takes(node, pitches);
+  }
+
   void tile(Tiling& tiling) const override {
     const TensorView x = tiling.input(layer_input::x);
     WindowAxes axes;
@@ -57,7 +65,11 @@ class IntegerLayerKernel : public LayerKernel {
     plan.stored = planner.read_region();
     plan.copies_input = is_input_plain_ || channels % word_bytes != 0 || plan.sizes.reaches_outside(plan.stored);
     if (!plan.copies_input) plan.stored = plan.sizes.whole_input();
-    planner.plan(plan.stored, &plan.phase, reinterpret_cast<Run*>(&plan + 1));
+    const Pitches& pitches = pitches_of(tiling);
+    plan.input_pitch = pitches.input(layer_input::x, groups_ * channels);
+    plan.output_pitch = pitches.output(0);
+    planner.plan(plan.stored, &plan.phase, reinterpret_cast<Run*>(&plan + 1),
+                 plan.copies_input ? 0 : pitches.input(layer_input::x) / word_bytes, plan.output_pitch);
     tiling.set_workspace(plan.copies_input ? plan.sizes.elements_of(plan.stored) * word_bytes : 0,
                          integer_workspace_bytes(weights_.depth()));
   }
@@ -91,7 +103,7 @@ class IntegerLayerKernel : public LayerKernel {
     Gemm gemm{.kernel = kernels_.fastest,
               .input = word_at(plan.copies_input ? args.workspace : args.x, group * (plan.sizes.channels / groups_)),
               .weights = weights_.panels(args.weights, group),
-              .epilogue = epilogue(args),
+              .epilogue = epilogue(args, {}, plan.output_pitch),
               .output_offset = first,
               .row_axes = plan.phase.row_axes,
               .runs = std::span(reinterpret_cast<const Run*>(&plan + 1), plan.phase.run_count),
@@ -118,12 +130,13 @@ class IntegerLayerKernel : public LayerKernel {
             const int64_t plane = plan.sizes.input_pixels();
             kernels_.functions.interleave_planes(x + source / plane * plane * channels + source % plane, plane,
                                                  channels, count, zero_point, reinterpret_cast<Word*>(target));
-          } else if (source >= 0 && channels == padded) {
+          } else if (source >= 0 && channels == padded && plan.input_pitch == groups_ * channels) {
             std::memcpy(target, x + source * groups_ * channels, count * groups_ * channels);
           } else {
             std::memset(target, zero_point, count * groups_ * padded);
-            for (int64_t part = 0; part < count * groups_ && source >= 0; ++part) {
-              std::memcpy(target + part * padded, x + (source * groups_ + part) * channels, channels);
+            for (int64_t index = source; index < source + count && source >= 0; ++index) {
+              for (int64_t group = 0; group < groups_; ++group, target += padded)
+                std::memcpy(target, x + index * plan.input_pitch + group * channels, channels);
             }
           }
         });

@@ -84,11 +84,11 @@ int64_t ConvolutionSizes::elements_of(const Region& region) const {
   return std::min(count, int64_t{1} << 56);
 }
 
-WindowKind choose_direct_kind(const WindowAxes& axes) {
+WindowKind choose_direct_kind(const WindowAxes& axes, double copy_taps) {
   constexpr int64_t max_kernel = 7;
   constexpr int64_t max_regions = 81;
   constexpr double max_share = 0.85;
-  // This is the most that could be saved, which for most images is too little to look further.
+  // This is the share of the taps that meet the image.
   double inside = 1;
   for (const WindowAxis& axis : axes) {
     if (axis.kernel > max_kernel || axis.output == 0) return WindowKind::direct;
@@ -96,7 +96,7 @@ WindowKind choose_direct_kind(const WindowAxes& axes) {
     for (int64_t tap = 0; tap < axis.kernel; ++tap) reads += axis.outputs_inside(tap).size();
     inside *= static_cast<double>(reads) / static_cast<double>(axis.output * axis.kernel);
   }
-  if (inside > max_share) return WindowKind::direct;
+  if (inside >= (copy_taps > 0 ? 1 : max_share)) return WindowKind::direct;
   const Extents counts{count_regions(axes[0]), count_regions(axes[1]), count_regions(axes[2])};
   if (counts[0] * counts[1] * counts[2] > max_regions) return WindowKind::direct;
   // The batch does not count, since a row's bits must not depend on it.
@@ -110,7 +110,14 @@ WindowKind choose_direct_kind(const WindowAxes& axes) {
                     region_phase(axes[1], index / counts[2] % counts[1]), region_phase(axes[2], index % counts[2]));
   }
   const auto whole = [&](size_t axis) { return direct_phase(axes[axis], WindowKind::direct); };
-  return cost < max_share * cost_of(whole(0), whole(1), whole(2)) ? WindowKind::direct_by_regions : WindowKind::direct;
+  const double whole_cost = cost_of(whole(0), whole(1), whole(2));
+  // Each region reads the weights again.
+  const auto reading = static_cast<double>(counts[0] * counts[1] * counts[2] * weight_read_work * axes[0].kernel *
+                                           axes[1].kernel * axes[2].kernel);
+  const double copying = copy_taps * static_cast<double>(axes[0].input) * static_cast<double>(axes[1].input) *
+                         static_cast<double>(axes[2].input);
+  return cost < max_share * whole_cost || cost + reading < whole_cost + copying ? WindowKind::direct_by_regions
+                                                                                : WindowKind::direct;
 }
 
 bool may_read_padding(const Node& node, const WindowSettings& settings) {
@@ -171,16 +178,22 @@ Region PhasePlanner::read_region() const {
   return region;
 }
 
-void PhasePlanner::plan(const Region& stored, Phase* phases, Run* runs) const {
+void PhasePlanner::plan(const Region& stored, Phase* phases, Run* runs, int64_t input_pitch,
+                        int64_t output_pitch) const {
   const int64_t group_channels = sizes_.channels / sizes_.groups;
   int64_t run_count = 0;
   for (int64_t index = 0; index < phase_count(); ++index) {
     Phase& phase = phases[index];
-    phase = {.row_axes = {}, .output_offset = 0, .first_run = run_count, .run_count = 0, .run_length = group_channels};
+    phase = {.row_axes = {},
+             .output_offset = 0,
+             .first_run = run_count,
+             .run_count = 0,
+             .run_length = group_channels,
+             .first_row = 0};
     std::array<AxisPhase, max_spatial_axes> along{};
     Extents input_strides{};
-    int64_t input_stride = sizes_.channels;
-    int64_t output_stride = sizes_.filters;
+    int64_t input_stride = input_pitch != 0 ? input_pitch : sizes_.channels;
+    int64_t output_stride = output_pitch != 0 ? output_pitch : sizes_.filters;
     int64_t rest = index;
     for (size_t axis = max_spatial_axes; axis-- > 0; rest /= axis_phase_count(axis)) {
       along[axis] = axis_phase(axis, rest % axis_phase_count(axis));
@@ -192,10 +205,12 @@ void PhasePlanner::plan(const Region& stored, Phase* phases, Run* runs) const {
       output_stride *= sizes_.output[axis];
     }
     phase.row_axes[0] = {sizes_.batch, input_stride, output_stride};
+    phase.first_row = along[1].first_output;
 
     // Neighbouring taps along the last axis are contiguous in both the image and the weights.
     AxisPhase& last = along.back();
-    if (sizes_.groups == 1 && last.read_step == 1 && last.taps > 0) phase.run_length *= std::exchange(last.taps, 1);
+    if (sizes_.groups == 1 && input_pitch == 0 && last.read_step == 1 && last.taps > 0)
+      phase.run_length *= std::exchange(last.taps, 1);
     phase.run_count = along[0].taps * along[1].taps * last.taps;
     for (int64_t run = 0; run < phase.run_count; ++run) {
       const Extents steps{run / last.taps / along[1].taps, run / last.taps % along[1].taps, run % last.taps};

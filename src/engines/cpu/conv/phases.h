@@ -34,6 +34,8 @@ struct Phase {
   int64_t first_run;
   int64_t run_count;
   int64_t run_length;
+  // Its first output along the second axis.
+  int64_t first_row;
 };
 
 using Extents = std::array<int64_t, max_spatial_axes>;
@@ -118,8 +120,9 @@ void for_each_group(int64_t groups, int64_t work, const Threads& threads, const 
                      });
 }
 
-// Gives `direct_by_regions` where so many taps read padding that several smaller GEMMs are faster, and else `direct`.
-WindowKind choose_direct_kind(const WindowAxes& axes);
+// Gives `direct_by_regions` where several smaller GEMMs are faster, and else `direct`. They read no padding, and need
+// no padded copy of the image, a pixel of which would cost as much as `copy_taps` taps.
+WindowKind choose_direct_kind(const WindowAxes& axes, double copy_taps);
 // Whether a direct convolution's window may reach outside the image.
 bool may_read_padding(const Node& node, const WindowSettings& settings);
 // At least as many pixels as the read region of a convolution has.
@@ -137,8 +140,8 @@ class PhasePlanner {
   Region read_region() const;
   // Of all phases together.
   int64_t max_run_count() const { return sizes_.taps() * (kind_ == WindowKind::direct_by_regions ? phase_count() : 1); }
-  // For an input of which `stored` lies in memory.
-  void plan(const Region& stored, Phase* phases, Run* runs) const;
+  // For an input of which `stored` lies in memory. A pitch of 0 stands for dense pixels.
+  void plan(const Region& stored, Phase* phases, Run* runs, int64_t input_pitch = 0, int64_t output_pitch = 0) const;
 
  private:
   int64_t axis_phase_count(size_t axis) const;

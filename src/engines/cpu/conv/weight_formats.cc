@@ -136,6 +136,19 @@ bool is_depthwise(const Node& node) {
          weights.dim(1) == 1;
 }
 
+bool has_narrow_groups(const Node& node) {
+  if (is_depthwise(node)) return true;
+  const Type& weights = node.input(layer_input::weights)->type;
+  const int64_t groups = node.attributes.integer("group");
+  if (is_transposed_convolution(node) || groups < 2 || weights.dtype != DType::float32 || weights.rank() < 3 ||
+      !weights.is_static()) {
+    return false;
+  }
+  const int64_t filters = weights.dim(0).value() / groups;
+  const int64_t channels = weights.dim(1).value();
+  return channels >= 1 && channels <= filters && panel_width / 2 % filters == 0;
+}
+
 StorageFormat panel_format(const Node& node) {
   const Type& weights = node.input(layer_input::weights)->type;
   const auto in_words = [&](StorageFormat format) {
@@ -152,7 +165,7 @@ StorageFormat panel_format(const Node& node) {
   const int64_t groups = node.attributes.integer("group");
   const int8_t filter_axis = is_transposed_convolution(node) ? 1 : 0;
   const bool fills_panels = filter_axis == 0 && groups > 0 && weights.dim(0).value() / groups % panel_width == 0;
-  if (groups != 1 && !fills_panels && !is_depthwise(node)) return {};
+  if (groups != 1 && !fills_panels && !has_narrow_groups(node)) return {};
   StorageFormat format{.order = {filter_axis}, .block_axis = filter_axis, .block = panel_width};
   for (int64_t axis = 2; axis < weights.rank(); ++axis) format.order.push_back(static_cast<int8_t>(axis));
   format.order.push_back(static_cast<int8_t>(1 - filter_axis));

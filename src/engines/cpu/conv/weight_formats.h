@@ -19,9 +19,12 @@ bool has_integer_weights(const Node& node);
 bool has_quantized_rows(const Node& node);
 // Whether each output channel of a convolution reads one input channel of its own.
 bool is_depthwise(const Node& node);
+// Whether it is depthwise, or has groups of so few float32 filters that a vector holds whole groups.
+bool has_narrow_groups(const Node& node);
 
 // Panels of 16 columns, in which a convolution's taps come before its input channels, and integers are in words
-// along the depth. The scales and zero points of weights in blocks have it too. Plain if groups would share a panel.
+// along the depth. The scales and zero points of weights in blocks have it too. Plain if groups that are not narrow
+// would share a panel.
 StorageFormat panel_format(const Node& node);
 
 // Whether a Winograd kernel can run a convolution with its weights in this form.

@@ -31,6 +31,9 @@ struct WinogradPlan {
   int64_t tiles;
   int64_t tile_blocks;
   int64_t filter_parts;
+  // The first is that of dense pixels too, and the second 0 for them.
+  int64_t input_pitch;
+  int64_t output_pitch;
 };
 
 // A tile along one axis.
@@ -61,7 +64,7 @@ winograd::Layout layout_of(const Node& node) {
   return winograd::Layout::of(weight_shape(node), weights.format.transform).value_or(winograd::Layout{});
 }
 
-class WinogradKernel : public LayerKernel {
+class WinogradKernel : public LayerKernel, public ViewTaker, public BandKernel {
  public:
   WinogradKernel(const Node& node, InstructionSet set)
       : LayerKernel(node, set),
@@ -90,6 +93,28 @@ class WinogradKernel : public LayerKernel {
 
   WorkspaceBound workspace_bound() const override { return {.per_thread = workspace_bytes(block_tiles_)}; }
 
+  bool takes(const Node& node, const Pitches& pitches) const override { return epilogue_takes(node, pitches); }
+
+  bool has_bands(const Node& node) const override {
+    return convolves_float_images(node) && layout_.line_axis == 0 && settings_.dilation(0) == 1;
+  }
+
+  BandGeometry band_geometry(const Launch& launch) const override {
+    return {.height = launch.args<Args>().plan->height, .granule = down_.outputs()};
+  }
+
+  void launch_band(const Launch& launch, const Band& band) const override {
+    const Call call = call_of(launch, band);
+    const WinogradPlan& plan = *call.args.plan;
+    const int64_t first = (band.image * plan.tiles_down + band.rows.begin / down_.outputs()) * plan.tiles_across;
+    const int64_t count = divide_up(band.rows.size(), down_.outputs()) * plan.tiles_across;
+    const int64_t blocks = divide_up(count, divide_up(plan.tiles, plan.tile_blocks));
+    for (int64_t block = 0; block < blocks; ++block) {
+      convolve(call, Part::of(count, blocks, block).scaled(1, {first, first + count}), {0, layout_.filters},
+               reinterpret_cast<float*>(static_cast<std::byte*>(call.args.thread_workspaces) + band.workspace_offset));
+    }
+  }
+
   void tile(Tiling& tiling) const override {
     const TensorView x = tiling.input(layer_input::x);
     const Window window = settings_.place(x.shape.subspan(2), tiling.input(layer_input::weights).shape.subspan(2));
@@ -103,28 +128,41 @@ class WinogradKernel : public LayerKernel {
     plan.tiles_down = down_.count_along(plan.height);
     plan.tiles_across = across_.count_along(plan.width);
     plan.tiles = x.dim(0) * plan.depth.output * plan.tiles_down * plan.tiles_across;
+    plan.input_pitch = pitches_of(tiling).input(layer_input::x, layout_.channels);
+    plan.output_pitch = pitches_of(tiling).output(0);
     cut_into_pieces(plan, tiling.thread_count());
     tiling.set_workspace(0, workspace_bytes(divide_up(plan.tiles, plan.tile_blocks)));
   }
 
   void launch(Launch& launch) const override {
-    const auto& args = launch.args<Args>();
-    const WinogradPlan& plan = *args.plan;
+    const Call call = call_of(launch, {});
+    const WinogradPlan& plan = *call.args.plan;
     launch.threads().run(plan.tile_blocks * plan.filter_parts, [&](int64_t piece, int thread) {
       const Part panels =
           Part::of(divide_up(layout_.filters, panel_width), plan.filter_parts, piece % plan.filter_parts);
-      convolve(args, Part::of(plan.tiles, plan.tile_blocks, piece / plan.filter_parts),
+      convolve(call, Part::of(plan.tiles, plan.tile_blocks, piece / plan.filter_parts),
                panels.scaled(panel_width, {0, layout_.filters}),
-               reinterpret_cast<float*>(launch.thread_workspace(args.thread_workspaces, thread)));
+               reinterpret_cast<float*>(launch.thread_workspace(call.args.thread_workspaces, thread)));
     });
   }
 
  private:
   using Args = LayerArgs<WinogradPlan>;
 
+  struct Call {
+    const Args& args;
+    const void* x;
+    Epilogue epilogue;
+  };
+
   static constexpr TileSide square_side{winograd::square::side, winograd::square::taps};
   static constexpr int64_t max_block_tiles = 12 * tile_rows;
   static constexpr int64_t max_tile_inputs = square_side.inputs * square_side.inputs;
+
+  Call call_of(const Launch& launch, const Band& band) const {
+    const auto& args = launch.args<Args>();
+    return {args, band.input != nullptr ? band.input : args.x, epilogue(args, band, args.plan->output_pitch)};
+  }
 
   int64_t cached_tiles() const {
     // Half of a second-level cache of 1 MiB.
@@ -187,49 +225,49 @@ class WinogradKernel : public LayerKernel {
       return step == 1 ? steps_inside(start, 1, count, limit) : steps_inside(start, step, count, limit);
     };
     const auto place = [&](int64_t image, int64_t top, int64_t left, int64_t rows, int64_t columns, int64_t height,
-                           int64_t width, int64_t channels) {
-      return ImageTile{((image * height + top) * width + left) * channels,
-                       plan.height.dilation * width * channels,
-                       plan.width.dilation * channels,
+                           int64_t width, int64_t pitch) {
+      return ImageTile{((image * height + top) * width + left) * pitch,
+                       plan.height.dilation * width * pitch,
+                       plan.width.dilation * pitch,
                        rows,
                        inside(top, plan.height.dilation, rows, height),
                        inside(left, plan.width.dilation, columns, width)};
     };
-    tile.output =
-        place(plane, y, x, down_.outputs(), across_.outputs(), plan.height.output, plan.width.output, layout_.filters);
+    tile.output = place(plane, y, x, down_.outputs(), across_.outputs(), plan.height.output, plan.width.output,
+                        plan.output_pitch != 0 ? plan.output_pitch : layout_.filters);
     const int64_t image = plane / plan.depth.output;
     const bool is_line = layout_.line_axis != 0;
     for (int64_t layer = 0; layer < layers_; ++layer) {
       const int64_t z = plan.depth.position(plane - image * plan.depth.output, is_line ? 0 : layer);
       tile.inputs[layer] = place(image * plan.depth.input + z,
                                  plan.height.position(y, is_line ? layer * down_.taps : 0), plan.width.position(x, 0),
-                                 down_.inputs, across_.inputs, plan.height.input, plan.width.input, layout_.channels);
+                                 down_.inputs, across_.inputs, plan.height.input, plan.width.input, plan.input_pitch);
       if (z < 0 || z >= plan.depth.input) tile.inputs[layer].rows = {};
     }
   }
 
-  void convolve(const Args& args, Part tiles, Part filters, float* workspace) const {
+  void convolve(const Call& call, Part tiles, Part filters, float* workspace) const {
     const Transformed inputs{workspace, position_stride(tiles.size(), input_row_)};
     const Transformed products{workspace + layout_.positions * inputs.stride,
                                position_stride(tiles.size(), product_row_)};
     float* const rest = workspace + layout_.positions * (inputs.stride + products.stride);
-    const Epilogue after = epilogue(args);
+    const Epilogue& after = call.epilogue;
     std::array<ImageTile, max_block_tiles> outputs;
     size_t count = 0;
     TilePlace tile;
     for (int64_t index = tiles.begin; index < tiles.end; ++index) {
-      place_tile(*args.plan, index, tile);
-      if (transform_input(args, tile, {workspace + input_offsets_[count], inputs.stride})) {
+      place_tile(*call.args.plan, index, tile);
+      if (transform_input(call, tile, {workspace + input_offsets_[count], inputs.stride})) {
         outputs[count++] = tile.output;
       } else {
-        convolve_directly(args, tile, filters, rest);
+        convolve_directly(call, tile, filters, rest);
       }
     }
     for (int64_t first = filters.begin; first < filters.end && count > 0; first += block_columns) {
       const Part block{first, std::min(first + block_columns, filters.end)};
-      multiply_positions(args.weights, inputs, products, count, block,
+      multiply_positions(call.args.weights, inputs, products, count, block,
                          block.end < filters.end ? block.end : filters.begin);
-      transform_outputs(args, products, {outputs.data(), count}, block, filters, is_staged_ ? rest : nullptr);
+      transform_outputs(call, products, {outputs.data(), count}, block, filters, is_staged_ ? rest : nullptr);
     }
     for (size_t index = 0; index < count && after.tail != nullptr; ++index) {
       run_tail(after, outputs[index], filters, is_staged_ ? rest + index * tile_outputs() * filters.size() : nullptr);
@@ -237,17 +275,17 @@ class WinogradKernel : public LayerKernel {
   }
 
   // Says whether the tile may be computed from its transform.
-  bool transform_input(const Args& args, const TilePlace& tile, Transformed target) const {
+  bool transform_input(const Call& call, const TilePlace& tile, Transformed target) const {
     if (layout_.is_integer) {
       const int8_t flip = input_dtype() == DType::uint8 ? -128 : 0;
-      integer_transforms_.input(static_cast<const int8_t*>(args.x), tile.inputs[0], layout_.channels, flip,
-                                signed_zero_point(args), target);
+      integer_transforms_.input(static_cast<const int8_t*>(call.x), tile.inputs[0], layout_.channels, flip,
+                                signed_zero_point(call.args), target);
       return true;
     }
     const int64_t channels = layout_.channels;
-    const auto* const image = static_cast<const float*>(args.x);
+    const auto* const image = static_cast<const float*>(call.x);
     const float* gains =
-        static_cast<const float*>(args.weights) + (layout_.positions + layout_.taps) * depth_ * panel_width;
+        static_cast<const float*>(call.args.weights) + (layout_.positions + layout_.taps) * depth_ * panel_width;
     float energy = 0;
     for (int64_t layer = 0; layer < layers_; ++layer) {
       energy += transforms_.input(image, tile.inputs[layer], channels, gains + layer * channels,
@@ -303,7 +341,7 @@ class WinogradKernel : public LayerKernel {
     return true;
   }
 
-  [[gnu::noinline]] void convolve_directly(const Args& args, const TilePlace& tile, Part filters, float* patch) const {
+  [[gnu::noinline]] void convolve_directly(const Call& call, const TilePlace& tile, Part filters, float* patch) const {
     const int64_t channels = layout_.channels;
     const int64_t patch_row = across_.inputs * channels;
     const int64_t layer_floats = down_.inputs * patch_row;
@@ -312,7 +350,7 @@ class WinogradKernel : public LayerKernel {
       const ImageTile& input = tile.inputs[layer];
       for (int64_t y = input.rows.begin; y < input.rows.end; ++y) {
         for (int64_t x = input.columns.begin; x < input.columns.end; ++x) {
-          std::copy_n(static_cast<const float*>(args.x) + input.offset_of(y, x), channels,
+          std::copy_n(static_cast<const float*>(call.x) + input.offset_of(y, x), channels,
                       patch + layer * layer_floats + y * patch_row + x * channels);
         }
       }
@@ -327,9 +365,9 @@ class WinogradKernel : public LayerKernel {
     const ImageTile& output = tile.output;
     Gemm gemm{.kernel = &micro_kernel_,
               .input = patch,
-              .weights = word_at(
-                  args.weights, filters.begin / panel_width * panel_stride_ + layout_.positions * depth_ * panel_width),
-              .epilogue = epilogue(args),
+              .weights = word_at(call.args.weights, filters.begin / panel_width * panel_stride_ +
+                                                        layout_.positions * depth_ * panel_width),
+              .epilogue = call.epilogue,
               .output_offset = output.offset + filters.begin,
               .row_axes = {{{},
                             {},
@@ -365,15 +403,15 @@ class WinogradKernel : public LayerKernel {
   }
 
   // Staged results lie tile by tile, with `own` filters for each pixel that is inside.
-  void transform_outputs(const Args& args, Transformed products, std::span<const ImageTile> tiles, Part filters,
+  void transform_outputs(const Call& call, Transformed products, std::span<const ImageTile> tiles, Part filters,
                          Part own, float* staged) const {
-    Epilogue head = epilogue(args);
+    Epilogue head = call.epilogue;
     head.bias = word_at(head.bias, filters.begin);
     if (staged != nullptr) head.output = staged;
     ColumnTerms terms;
     if (layout_.is_integer) {
-      column_terms_(integer_columns(args, weight_sums_.data()).from(filters.begin), filters.size(),
-                    signed_zero_point(args), terms);
+      column_terms_(integer_columns(call.args, weight_sums_.data()).from(filters.begin), filters.size(),
+                    signed_zero_point(call.args), terms);
     }
     for (size_t index = 0; index < tiles.size(); ++index) {
       const Transformed source{word_at(products.words, product_offsets_[index]), products.stride};
@@ -386,7 +424,7 @@ class WinogradKernel : public LayerKernel {
       tile.offset += filters.begin;
       if (layout_.is_integer) {
         integer_transforms_.output(source, filters.size(), tile, terms.starts.data(),
-                                   args.weight_scales != nullptr ? terms.scales.data() : nullptr, head);
+                                   call.args.weight_scales != nullptr ? terms.scales.data() : nullptr, head);
       } else {
         transforms_.output(source, filters.size(), tile, head);
       }

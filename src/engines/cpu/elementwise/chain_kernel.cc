@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "engine_interface/strided_views.h"
 #include "engines/cpu/elementwise/operand_axes.h"
 #include "engines/cpu/kernel_table.h"
 #include "engines/cpu/movement/copy_loops.h"
@@ -61,7 +62,7 @@ uint32_t scalars_of(const Instruction& instruction, uint64_t scalar_slots) {
   return scalars;
 }
 
-class ChainKernel : public Kernel {
+class ChainKernel : public Kernel, public ViewTaker {
  public:
   ChainKernel(const Node& node, InstructionSet set)
       : program_(lower_chain(node, set).value_or(ChainProgram{})),
@@ -81,6 +82,7 @@ class ChainKernel : public Kernel {
   }
   WorkspaceBound workspace_bound() const override { return {.per_thread = buffer_bytes()}; }
   bool may_overwrite(size_t /*input*/) const override { return true; }
+  bool takes(const Node& /*node*/, const Pitches& pitches) const override { return pitches.output(0) == 0; }
 
   void tile(Tiling& tiling) const override {
     const AxisTable axes = merged_axes(tiling, tiling.output(0).shape);

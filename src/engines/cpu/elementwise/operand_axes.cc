@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine_interface/strided_views.h"
 #include "treadle/extend/strides.h"
 
 namespace treadle::cpu {
@@ -13,10 +14,13 @@ AxisTable merged_axes(const Tiling& tiling, std::span<const int64_t> shape) {
   const size_t width = 1 + inputs;
   const int64_t rank = std::ssize(shape);
   std::array<Shape, max_chain_inputs> strides;
+  const Pitches& pitches = pitches_of(tiling);
   for (size_t input = 0; input < inputs; ++input) {
     const Value* value = node.input(input);
-    strides[input] =
-        value != nullptr ? broadcast_strides_in(value->format, tiling.input(input).shape, rank) : Shape(rank, 0);
+    Shape stored(tiling.input(input).shape);
+    if (value != nullptr && pitches.input(input) != 0)
+      stored[axis_stored_at(value->format, std::ssize(stored) - 1)] = pitches.input(input);
+    strides[input] = value != nullptr ? broadcast_strides_in(value->format, stored, rank) : Shape(rank, 0);
   }
   AxisTable axes;
   for (int64_t position = 0; position < rank; ++position) {

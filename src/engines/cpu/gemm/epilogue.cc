@@ -130,7 +130,7 @@ void EpilogueProgram::run(const Epilogue& call, int64_t offset, int64_t count, c
   const size_t first_temporary = 1 + operands_.size();
   const int64_t max_chunk = tail_.instructions.size() == 1 && columns_ == 0 ? count : chunk_elements;
   for (int64_t chunk = 0; count > 0; count -= chunk, offset += chunk) {
-    const int64_t column = columns_ != 0 ? offset % columns_ : 0;
+    const int64_t column = columns_ != 0 ? offset % (call.pitch != 0 ? call.pitch : columns_) : 0;
     chunk = std::min({count, max_chunk, ends_chunks_at_rows_ ? columns_ - column : count});
     slots[0] = std::exchange(products, static_cast<const std::byte*>(products) + chunk * head_size_);
     for (size_t index = 0; index < operands_.size(); ++index) {

@@ -20,7 +20,7 @@ class EpilogueProgram;
 // Whether a kernel's head can also be a requantisation, which an 8-bit result then needs no staging for.
 enum class Requantizes : uint8_t { in_tail, in_registers };
 
-// An epilogue with the addresses of one launch. Offsets count elements of the output, whose rows are dense.
+// An epilogue with the addresses of one launch. Offsets count elements of the output, and of operands of its size.
 struct Epilogue {
   // One for each column, or null.
   const float* bias = nullptr;
@@ -34,6 +34,8 @@ struct Epilogue {
   const void* const* operands = nullptr;
   // Whether the output's elements are narrower than the head's results, which then go to a buffer of the caller's.
   bool is_staged = false;
+  // It is not 0 if all those are strided views. The results of one call of `finish` then lie in one row.
+  int64_t pitch = 0;
 
   // Runs the tail on `count` results from `offset` on. They lie at `staged`, or else in the output.
   void finish(int64_t offset, int64_t count, const void* staged = nullptr) const;
@@ -52,6 +54,7 @@ class EpilogueProgram {
   bool may_overwrite(size_t input) const { return input != 0 && input == head_.residual && !tail_reads_residual_; }
   // Whether the tail reads a tensor of the output's size.
   bool has_full_tail_operand() const;
+  bool has_tail() const { return !tail_.instructions.empty(); }
 
  private:
   friend struct Epilogue;

@@ -16,7 +16,10 @@ IntegerBlocks::IntegerBlocks(const IntegerOperands& operands, Block& block, int6
   const WeightSurvey& survey = *operands.survey;
   bool is_packed = false;
   if (kernel_->limit == Int8Limit::small_pairs && survey.may_saturate) {
-    is_packed = !survey.are_rare && pack_without_outliers(rows, columns, packed);
+    // Shallow rows cost more to pack and to correct than the faster kernel saves.
+    constexpr int64_t min_corrected_depth = 12;
+    is_packed = !survey.are_rare && std::ssize(rows.runs) * rows.run_length >= min_corrected_depth &&
+                pack_without_outliers(rows, columns, packed);
     if (!is_packed) saturating_vectors_ = survey.saturating_vectors;
     if (!is_packed && saturating_vectors_.empty())
       kernel_ = survey.is_symmetric ? operands.kernels->for_symmetric : operands.kernels->exact;

@@ -16,6 +16,25 @@ std::string LayerKernel::args_format() const {
   return std::string("{t}{ws0}{ws1}{o0}{i0}{i1}{i2}") + (is_layer_ ? "{i3}{i4}{i5}{i6}{i7*}" : "{#0}{#0}{#0}{#0}");
 }
 
+bool LayerKernel::epilogue_takes(const Node& node, const Pitches& pitches) const {
+  // The tail would run on one short row at a time, which costs more than a copy.
+  constexpr int64_t min_tail_columns = 32;
+  const int64_t pitch = pitches.output(0);
+  const Dim columns = node.output()->type.dim(node.op() == fused_linear ? -1 : 1);
+  if (pitch != 0 && program_.has_tail() && columns.range().min < min_tail_columns) return false;
+  for (size_t index = layer_input::weights; index < node.inputs().size(); ++index) {
+    const bool is_full = index >= layer_input::first_operand && spread_of(node, index) == Spread::full;
+    if (pitches.input(index) != (is_full ? pitch : 0)) return false;
+  }
+  return true;
+}
+
+bool convolves_float_images(const Node& node) {
+  const Value& x = *node.input(layer_input::x);
+  return x.type.dtype == DType::float32 && x.type.rank() == 4 && is_channels_last(*node.output()) &&
+         !is_transposed_convolution(node);
+}
+
 Verdict check_layer(const Node& node) {
   const Value& weights = *node.input(layer_input::weights);
   const bool is_integer = has_integer_weights(node);

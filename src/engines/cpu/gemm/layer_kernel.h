@@ -1,6 +1,8 @@
 // What the kernels of layers share. A Conv or a ConvTranspose counts as a layer that has no epilogue.
 #pragma once
 
+#include "engine_interface/band_kernel.h"
+#include "engine_interface/strided_views.h"
 #include "engines/cpu/gemm/gemm.h"
 #include "engines/cpu/kernel_table.h"
 
@@ -39,6 +41,18 @@ class LayerKernel : public Kernel {
                          args.output);
   }
 
+  // Whether the epilogue can write a result with these pitches. Of the other inputs, only `x` may be a view.
+  bool epilogue_takes(const Node& node, const Pitches& pitches) const;
+
+  // The same for a band, which may be empty, of a result with this pitch.
+  template <class Plan>
+  Epilogue epilogue(const LayerArgs<Plan>& args, const Band& band, int64_t pitch) const {
+    Epilogue result = epilogue(args);
+    if (band.output != nullptr) result.output = band.output;
+    result.pitch = pitch;
+    return result;
+  }
+
   template <class Plan>
   IntegerColumns integer_columns(const LayerArgs<Plan>& args, const int32_t* weight_sums) const {
     return {weight_sums, static_cast<const int32_t*>(args.weight_zero_points),
@@ -61,6 +75,9 @@ class LayerKernel : public Kernel {
   bool is_layer_;
   bool has_integer_bias_;
 };
+
+// Whether a convolution is not transposed, and gives a channels-last image of float32 with two spatial axes.
+bool convolves_float_images(const Node& node);
 
 // Whether some kernel can run the layer, once its operands have the storage formats of `weight_formats.h`.
 Verdict check_layer(const Node& node);

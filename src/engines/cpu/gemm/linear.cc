@@ -16,7 +16,7 @@ bool quantizes_input(const Node& node) {
   return node.input(layer_input::x)->type.has_rank && block_size % QuantizedGroup::size == 0 && depth % block_size == 0;
 }
 
-class LinearKernel : public LayerKernel {
+class LinearKernel : public LayerKernel, public ViewTaker {
  public:
   LinearKernel(const Node& node, InstructionSet set)
       : LayerKernel(node, set),
@@ -31,14 +31,22 @@ class LinearKernel : public LayerKernel {
 
   WorkspaceBound workspace_bound() const override { return {.shared = group_bound_}; }
 
+  bool takes(const Node& node, const Pitches& pitches) const override {
+    return !quantizes_input_ && epilogue_takes(node, pitches);
+  }
+
   void tile(Tiling& tiling) const override {
     const TensorView x = tiling.input(layer_input::x);
     const int64_t depth = x.dim(-1);
     Gemm& gemm = tiling.parameters<Gemm>();
     gemm = Gemm::of_matrices(micro_kernel_, x.size(0, x.rank() - 1), quantizes_input_ ? depth / uint4_per_word : depth,
                              tiling.output(0).dim(-1));
+    const Pitches& pitches = pitches_of(tiling);
+    RowAxis& rows = gemm.row_axes.back();
+    rows = {rows.count, pitches.input(layer_input::x, rows.input_stride), pitches.output(0, rows.output_stride)};
+    gemm.epilogue.pitch = pitches.output(0);
     if (!quantizes_input_) return;
-    gemm.row_axes.back().input_stride = depth / QuantizedGroup::size * group_bytes / word_bytes;
+    rows.input_stride = depth / QuantizedGroup::size * group_bytes / word_bytes;
     tiling.set_workspace(x.size() / QuantizedGroup::size * group_bytes);
   }
 
@@ -48,7 +56,7 @@ class LinearKernel : public LayerKernel {
     const WeightBlocks blocks{args.weights, args.weight_scales, static_cast<const float*>(args.weight_zero_points),
                               gemm.run_length * (quantizes_input_ ? uint4_per_word : 1), block_size_};
     gemm.input = args.x;
-    gemm.epilogue = epilogue(args);
+    gemm.epilogue = epilogue(args, {}, gemm.epilogue.pitch);
     gemm.blocks = &blocks;
     if (micro_kernel_.weights == DType::float32 || quantizes_input_) gemm.weights = args.weights;
     if (quantizes_input_) {

@@ -2,9 +2,11 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "engines/cpu/gemm/micro_kernel.h"
 #include "engines/cpu/kernel_table.h"
 #include "engines/cpu/movement/copier.h"
 #include "ops/tensor/arguments.h"
+#include "treadle/extend/strides.h"
 
 namespace treadle::cpu {
 namespace {
@@ -29,13 +31,24 @@ class GatherKernel : public Kernel {
   GatherKernel(const Node& node, InstructionSet set)
       : copier_(node, set),
         axis_(node.attributes.integer("axis")),
-        has_wide_indices_(node.input(1)->type.dtype == DType::int64) {}
+        has_wide_indices_(node.input(1)->type.dtype == DType::int64),
+        is_in_panels_(node.input(0)->format.block_axis >= 0) {}
 
   std::string args_format() const override { return "{i0}{i1}{o0}{t}"; }
 
   void tile(Tiling& tiling) const override {
-    const AroundAxis data(tiling.input(0), axis_);
-    tiling.parameters<GatherTiling>() = {data.outer, data.length, tiling.input(1).size(), data.inner};
+    const TensorView data = tiling.input(0);
+    const int64_t axis = from_front(axis_, data.rank());
+    auto& plan = tiling.parameters<GatherTiling>() = {1, data.dim(axis), tiling.input(1).size(), 1};
+    int64_t* sizes = &plan.outer;
+    for (int64_t position = 0; position < data.rank(); ++position) {
+      const int64_t stored = axis_stored_at(tiling.node().input(0)->format, position);
+      if (stored == axis) {
+        sizes = &plan.length;
+      } else {
+        *sizes *= data.dim(stored);
+      }
+    }
   }
 
   void launch(Launch& launch) const override {
@@ -66,6 +79,10 @@ class GatherKernel : public Kernel {
                                                 : static_cast<const int32_t*>(args.indices)[first + pick];
         offsets[pick] = (index >= 0 && index < extent ? index : checked_index(index, extent)) * length;
       }
+      if (is_in_panels_) {
+        gather_from_panels(args, first, std::span(offsets, count));
+        continue;
+      }
       if (count < min_picks_of_a_call && last_table - first_table > count) {
         gather_columns(args, first_table, last_table, first, std::span(offsets, count));
         continue;
@@ -74,6 +91,16 @@ class GatherKernel : public Kernel {
         copier_.gather_runs(copier_.at(args.data, table * extent * length), std::span(offsets, count), length,
                             copier_.at(args.output, (table * picks + first) * length));
       }
+    }
+  }
+
+  // A row of the table is a column of its panel.
+  void gather_from_panels(const GatherArgs& args, int64_t pick, std::span<const int64_t> offsets) const {
+    const int64_t length = args.tiling->length;
+    for (const int64_t offset : offsets) {
+      const int64_t column = offset / length % panel_width;
+      copier_.copy_plane({}, {length, panel_width, 1}, copier_.at(args.data, offset - column * length + column),
+                         copier_.at(args.output, pick++ * length));
     }
   }
 
@@ -97,12 +124,23 @@ class GatherKernel : public Kernel {
   Copier copier_;
   int64_t axis_;
   bool has_wide_indices_;
+  bool is_in_panels_;
 };
+
+Verdict check_gather(const Node& node) {
+  const Value& data = *node.input(0);
+  const Value& output = *node.output();
+  if (!node.input(1)->format.is_plain()) return Verdict::no("needs plain indices");
+  const bool is_table = data.type.rank() == 2 && node.attributes.integer("axis") == 0 && output.format.is_plain();
+  if (is_table && data.format == StorageFormat{.block_axis = 0, .block = panel_width}) return Verdict::yes();
+  const bool keeps_axes = node.input(1)->type.rank() == 1 && data.format == output.format;
+  return keeps_axes ? check_permuted_formats(node) : check_plain_formats(node);
+}
 
 }  // namespace
 
 void add_gather_kernels(KernelTable& table) {
-  table.push_back({"Gather", dtypes::convertible, check_plain_formats, build_kernel<GatherKernel>});
+  table.push_back({"Gather", dtypes::convertible, check_gather, build_kernel<GatherKernel>});
 }
 
 }  // namespace treadle::cpu

@@ -1,4 +1,5 @@
 // MaxPool and AveragePool, over windows and over whole images.
+#include "engine_interface/strided_views.h"
 #include "engines/cpu/conv/weight_formats.h"
 #include "engines/cpu/kernel_table.h"
 #include "engines/cpu/pool/sliding_window.h"
@@ -20,7 +21,7 @@ struct PoolArgs {
 };
 
 // A plain image is a batch of images with one channel each.
-class PoolKernel : public Kernel {
+class PoolKernel : public Kernel, public ViewTaker {
  public:
   PoolKernel(const Node& node, InstructionSet set)
       : slide_(node.output()->type.dtype == DType::float32 ? window_function(set)
@@ -32,10 +33,18 @@ class PoolKernel : public Kernel {
 
   std::string args_format() const override { return "{t}{i0}{o0}"; }
 
+  bool takes(const Node& /*node*/, const Pitches& /*pitches*/) const override { return !is_plain_; }
+
   void tile(Tiling& tiling) const override {
     const TensorView x = tiling.input(0);
-    tiling.parameters<SlidingWindow>() = {reduction_, x.size(0, is_plain_ ? 2 : 1), is_plain_ ? 1 : x.dim(1),
-                                          all_axes(settings_.place(x.shape.subspan(2), kernel_shape_))};
+    const int64_t channels = is_plain_ ? 1 : x.dim(1);
+    const Pitches& pitches = pitches_of(tiling);
+    tiling.parameters<SlidingWindow>() = {reduction_,
+                                          x.size(0, is_plain_ ? 2 : 1),
+                                          channels,
+                                          all_axes(settings_.place(x.shape.subspan(2), kernel_shape_)),
+                                          pitches.input(0, channels),
+                                          pitches.output(0, channels)};
   }
 
   void launch(Launch& launch) const override {

@@ -29,8 +29,14 @@ struct SlidingWindow {
   int64_t batch = 0;
   int64_t channels = 0;
   WindowAxes axes = {};
+  // Elements from one pixel to the next.
+  int64_t input_pitch = channels;
+  int64_t output_pitch = channels;
+  // For a weighted sum, `channels` counts the filters. A group has so many of them, and of the input's channels.
+  int64_t group_filters = 1;
+  int64_t group_channels = 1;
   const void* input = nullptr;
-  // For a weighted sum: panels [channels / 16, taps, 16].
+  // For a weighted sum: panels [channels / 16, taps, group_channels, 16].
   const void* weights = nullptr;
   // That of a pool holds only the output.
   Epilogue epilogue = {};
@@ -40,7 +46,7 @@ struct SlidingWindow {
   void share_pixels(const Threads& threads, const Work& work) const {
     // Up to 3 x 3 taps take about as long as moving the pixel. A cancel is seen between ranges, so it also matters that
     // those of a huge window are short.
-    int64_t min_pixels = 9 * min_piece_floats / channels;
+    int64_t min_pixels = 9 * min_piece_floats / (channels * group_channels);
     for (const WindowAxis& axis : axes) min_pixels /= std::clamp<int64_t>(axis.input, 1, axis.kernel);
     threads.run_ranges(batch * axes[0].output * axes[1].output * axes[2].output,
                        std::min(min_piece_floats / channels, min_pixels) + 1,
@@ -66,12 +72,12 @@ class PixelWindow {
   template <class Use>
   [[gnu::always_inline]] void for_each_tap(const Use& use) const {
     const auto& [depth, height, width] = job_.axes;
-    const int64_t step = width.dilation * job_.channels;
+    const int64_t step = width.dilation * job_.input_pitch;
     for (int64_t z = taps_[0].begin; z < taps_[0].end; ++z) {
       for (int64_t y = taps_[1].begin; y < taps_[1].end; ++y) {
         const int64_t row =
             (image_ * depth.input + depth.position(places_[0], z)) * height.input + height.position(places_[1], y);
-        int64_t offset = (row * width.input + width.position(places_[2], taps_[2].begin)) * job_.channels;
+        int64_t offset = (row * width.input + width.position(places_[2], taps_[2].begin)) * job_.input_pitch;
         for (int64_t x = taps_[2].begin; x < taps_[2].end; ++x, offset += step) use(z * height.kernel + y, x, offset);
       }
     }
@@ -87,7 +93,7 @@ class PixelWindow {
 // Computes some pixels of the output.
 using WindowFunction = void(const SlidingWindow& job, Part pixels);
 
-// For any reduction of float32.
+// For the maximum and the means of float32.
 WindowFunction* window_function(InstructionSet set);
 // For the maximum of int8 or uint8.
 WindowFunction* integer_maximum_function(InstructionSet set, DType dtype);

@@ -19,6 +19,8 @@ namespace {
 constexpr int64_t rnn_gates = 1;
 constexpr int64_t gru_gates = 3;
 constexpr int64_t lstm_gates = 4;
+// More weights than this leave the second-level cache in each step, so a group needs rows enough to hide that.
+constexpr int64_t resident_weights = 80 << 10;
 
 // Returns 0 for an operator that is not recurrent.
 int64_t gate_count(const Node& node) {
@@ -202,8 +204,6 @@ class RecurrentKernel : public Kernel {
   // Directions and items need not wait for one another, so threads share them out first. Threads that share a step wait
   // after it, which pays only where it is large, and the less the more threads there are.
   void share_out(Sizes& sizes, int threads) const {
-    // More weights than this leave the second-level cache in each step, so a group needs rows enough to hide that.
-    constexpr int64_t resident_weights = 80 << 10;
     const int64_t weights = gates_ * sizes.hidden * sizes.hidden;
     const bool is_resident = weights <= resident_weights;
     const auto step_work = [&](int64_t rows) { return std::max<int64_t>(rows, is_resident ? 2 : 4) * weights; };
@@ -327,27 +327,40 @@ class RecurrentKernel : public Kernel {
     return cell;
   }
 
+  // The first of the columns starts a panel.
+  static void multiply_columns(const Direction& direction, Gemm states, const void* input, cpu::Part columns) {
+    states.input = input;
+    states.weights = word_at(states.weights, columns.begin * states.run_length);
+    states.epilogue.bias = word_at(states.epilogue.bias, columns.begin);
+    states.output_offset = columns.begin;
+    states.columns = columns.size();
+    multiply(states, direction.threads);
+  }
+
+  // Weights that overflow the second-level cache are read forwards and backwards in turn, so that each step starts with
+  // those that the last one left there.
+  static void multiply_state(const Direction& direction, const Gemm& states, int64_t step) {
+    constexpr int64_t stretch_words = 24 << 10;
+    const int64_t words = packed_size(states.run_length, states.columns);
+    if (direction.threads.count() > 1 || words <= resident_weights || step % 2 == 0)
+      return multiply(states, direction.threads);
+    const int64_t width = round_up(divide_up(stretch_words, states.run_length), block_columns);
+    for (int64_t first = (states.columns - 1) / width * width; first >= 0; first -= width)
+      multiply_columns(direction, states, states.input, {first, std::min(first + width, states.columns)});
+  }
+
   // A GRU's last gate multiplies the state as the gate before it resets it. The second product starts on a panel, and
   // the first is repeated where that lies among the other gates.
   void multiply_reset_state(const Direction& direction, const Gemm& states, int64_t step) const {
     const Args& args = direction.args;
     const int64_t size = args.sizes->hidden;
-    const auto multiply_columns = [&](const void* input, int64_t begin, int64_t end) {
-      Gemm product = states;
-      product.input = input;
-      product.weights = word_at(states.weights, begin * size);
-      product.epilogue.bias = word_at(states.epilogue.bias, begin);
-      product.output_offset = begin;
-      product.columns = end - begin;
-      multiply(product, direction.threads);
-    };
-    multiply_columns(states.input, 0, 2 * size);
+    multiply_columns(direction, states, states.input, {0, 2 * size});
     for (int64_t item = direction.items.begin; item < direction.items.end; ++item) {
       functions_.gru_reset(cell_of(direction, step, item), direction.part(memory) + item * size);
     }
     const int64_t panel = 2 * size / panel_width * panel_width;
-    multiply_columns(direction.part(memory) + direction.items.begin * size, panel, 3 * size);
-    multiply_columns(states.input, panel, 2 * size);
+    multiply_columns(direction, states, direction.part(memory) + direction.items.begin * size, {panel, 3 * size});
+    multiply_columns(direction, states, states.input, {panel, 2 * size});
   }
 
   void run_step(const Direction& direction, const Gemm& states, int64_t step) const {
@@ -357,7 +370,7 @@ class RecurrentKernel : public Kernel {
     if (quantized_) {
       multiply_quantized(direction, quantized_->state, states);
     } else {
-      resets_hidden_ ? multiply_reset_state(direction, states, step) : multiply(states, direction.threads);
+      resets_hidden_ ? multiply_reset_state(direction, states, step) : multiply_state(direction, states, step);
     }
     const float* peepholes = args.peepholes != nullptr ? args.peepholes + direction.index * 3 * size : nullptr;
     auto* const y = direction.launch.output(0).as<float>();

@@ -216,6 +216,12 @@ HWY_INLINE V over_one_plus_exp2(D d, V x, V t) {
 
 }  // namespace math_detail
 
+// The sigmoid within 2e-7, which for a gate is as good as `sigmoid` and costs half as much.
+template <class D, class V>
+HWY_INLINE V logistic(D d, V x) {
+  return math_detail::over_one_plus_exp2(d, hn::Set(d, 1.0F), hn::Mul(x, hn::Set(d, -1.44269504F)));
+}
+
 // x sigmoid(alpha x), within 2e-7 |x|. As in the formula, minus infinity gives NaN; so it does in both forms of gelu.
 template <class D, class V>
 HWY_INLINE V silu(D d, V x, float alpha = 1) {

@@ -1,5 +1,6 @@
 // Depthwise convolution of 8-bit integers. Each lane gathers a channel's pixels from several rows into a word, so that
 // one instruction multiplies a column of the window.
+#include <bit>
 #include <utility>
 
 #include "engines/cpu/conv/depthwise.h"
@@ -23,6 +24,7 @@ struct Channels {
   uint8_t flip;
   // As it is stored in the input.
   uint8_t padding;
+  const uint8_t* padding_pixel;
   const int32_t* starts;
   // Null for int32 results.
   const float* scales;
@@ -40,8 +42,8 @@ HWY_INLINE auto scaler(const Channels& all, int64_t channel, size_t lanes) {
   };
 }
 
-// Takes a vector of the pixel at `offset`, in a group that starts at `first`.
-HWY_NOINLINE void store_result(const Channels& all, Vector result, int64_t first, int64_t offset, size_t lanes) {
+// Takes a vector of the results at `offset`, which is at `place` among those that are staged.
+HWY_NOINLINE void store_result(const Channels& all, Vector result, int64_t place, int64_t offset, size_t lanes) {
   const Epilogue& epilogue = all.job.epilogue;
   if (const auto& [dtype, zero_point] = epilogue.requantization; dtype != DType::undefined) {
     return Requantizer(zero_point, dtype == DType::int8)
@@ -49,8 +51,7 @@ HWY_NOINLINE void store_result(const Channels& all, Vector result, int64_t first
   }
   if (epilogue.residual != nullptr) result = hn::Add(result, load_partial(Floats(), epilogue.residual + offset, lanes));
   store_lanes(activated(epilogue.activation, result),
-              epilogue.is_staged ? all.staged + (offset - first) : static_cast<float*>(epilogue.output) + offset,
-              lanes);
+              epilogue.is_staged ? all.staged + place : static_cast<float*>(epilogue.output) + offset, lanes);
 }
 
 template <int Rows>
@@ -62,14 +63,10 @@ HWY_INLINE WordVector add_column(WordVector pixels, WordVector weights, WordVect
 template <int Rows>
 constexpr int field_bits = Rows == 3 ? 8 : 16;
 
-template <int Rows>
-HWY_INLINE WordVector in_each_row(uint8_t value) {
-  return hn::Set(Words(), value * (Rows == 3 ? 0x010101 : 0x010001));
-}
-
 // Gives each lane a channel's byte, in the field of its word that belongs to this row.
 template <int Rows>
 HWY_INLINE WordVector spread_channels(const uint8_t* pixel, int row) {
+  if (row == 0) return hn::PromoteTo(Words(), hn::LoadU(hn::Rebind<uint8_t, Words>(), pixel));
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   // The load repeats the bytes in each block of 128 bits, and one shuffle then both widens and shifts them.
   static constexpr auto places = [] {
@@ -96,81 +93,97 @@ HWY_INLINE WordVector spread_channels(const uint8_t* pixel, int row) {
 #endif
 }
 
-// The outputs are a pack, so that each sum is a variable of its own.
-template <int Rows, int Taps, int Stride, int... Output>
-HWY_INLINE void convolve_lanes(const Channels& all, const OutputGroup& group, int64_t channel,
-                               std::integer_sequence<int, Output...> /*outputs*/) {
-  const SlidingWindow& job = all.job;
-  const WindowAxis& height = job.axes[1];
-  const int64_t channels = job.channels;
-  const int64_t row_stride = height.dilation * job.axes[2].input * channels;
-  const WordVector start = hn::LoadU(Words(), all.starts + channel);
-  WordVector sums[] = {(static_cast<void>(Output), start)...};
-  const int32_t* weights = all.weights.words.data() + channel;
-  for (int64_t top = 0; top < height.kernel; top += Rows, weights += Taps * channels) {
-    // A row outside the image reads another, whose bytes the padding then replaces.
-    const uint8_t* rows[Rows];
-    int32_t inside_rows = 0;
-#pragma GCC unroll 3
-    for (int row = 0; row < Rows; ++row) {
-      const bool is_inside = top + row >= group.row_taps.begin && top + row < group.row_taps.end;
-      rows[row] =
-          static_cast<const uint8_t*>(job.input) + (is_inside ? top + row - group.row_taps.begin : 0) * row_stride;
-      inside_rows |= is_inside ? 0xFF << (row * field_bits<Rows>) : 0;
-    }
-    const WordVector kept = hn::Set(Words(), inside_rows);
-    const WordVector outside = in_each_row<Rows>(all.padding ^ all.flip);
-    const WordVector change = hn::Or(hn::And(kept, in_each_row<Rows>(all.flip)), hn::AndNot(kept, outside));
-    WordVector factors[Taps];
-#pragma GCC unroll 7
-    for (int tap = 0; tap < Taps; ++tap) factors[tap] = hn::LoadU(Words(), weights + tap * channels);
-    int64_t offset = group.input_offset + channel;
-    uint32_t inside = inside_rows != 0 ? group.inside : 0;
-    keep_in_register(inside);
-#pragma GCC unroll 32
-    for (int pixel = 0; pixel < (depthwise_group - 1) * Stride + Taps; ++pixel) {
-      WordVector x = outside;
-      if (HWY_LIKELY((inside >> pixel & 1) != 0)) {
-        x = spread_channels<Rows>(rows[0] + offset, 0);
-#pragma GCC unroll 2
-        for (int row = 1; row < Rows; ++row) x = hn::Or(x, spread_channels<Rows>(rows[row] + offset, row));
-        x = hn::Xor(hn::And(x, kept), change);
-      }
-      const auto add = [&](int tap, WordVector& sum) HWY_ATTR __attribute__((always_inline)) {
-        if (tap >= 0 && tap < Taps) sum = add_column<Rows>(x, factors[tap], sum);
-      };
-      (add(pixel - Output * Stride, sums[Output]), ...);
-      offset += channels;
-      keep_in_register(offset);
-    }
-  }
+constexpr int64_t max_listed_rows = 9;
 
-  const auto scaled = scaler(all, channel, float_lanes);
-  const int64_t first = group.output_offset;
-  if (const auto& [dtype, zero_point] = job.epilogue.requantization; HWY_LIKELY(dtype != DType::undefined)) {
-    const Requantizer requantizer(zero_point, dtype == DType::int8);
-    uint8_t* const output = static_cast<uint8_t*>(job.epilogue.output) + first + channel;
-    const int64_t count = group.count;
-    requantizer.store_apart({scaled(sums[0]), scaled(sums[1]), scaled(sums[2]), scaled(sums[3])}, output, channels,
-                            count);
-    requantizer.store_apart({scaled(sums[4]), scaled(sums[5]), scaled(sums[6]), scaled(sums[7])}, output + 4 * channels,
-                            channels, count - 4);
-    return;
+// The address of each pixel that a group reads, row by row. Those outside the image are the padding's, so that the loop
+// over the channels has no branch.
+template <size_t Pixels>
+using PixelTable = std::array<std::array<const uint8_t*, Pixels>, max_listed_rows>;
+
+template <size_t Pixels>
+HWY_INLINE void list_pixels(const Channels& all, const OutputGroup& group, int64_t rows, PixelTable<Pixels>& table) {
+  const SlidingWindow& job = all.job;
+  const int64_t row_stride = job.axes[1].dilation * job.axes[2].input * job.input_pitch;
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint32_t inside = row >= group.row_taps.begin && row < group.row_taps.end ? group.inside : 0;
+    const int64_t first = group.input_offset + (row - group.row_taps.begin) * row_stride;
+    table[row].fill(all.padding_pixel);
+    for (int pixel = std::countr_zero(inside), end = std::bit_width(inside); pixel < end; ++pixel)
+      table[row][pixel] = static_cast<const uint8_t*>(job.input) + (first + pixel * group.input_step);
   }
-  HWY_ALIGN float results[depthwise_group][float_lanes];
-  (hn::Store(scaled(sums[Output]), Floats(), results[Output]), ...);
-  for (int64_t index = 0; index < group.count; ++index) {
-    store_result(all, hn::Load(Floats(), results[index]), first, first + index * channels + channel, float_lanes);
+}
+
+// Adds `Count` rows of the window, which share the words of the weights. The outputs are a pack, so that each sum is a
+// variable of its own.
+template <int Rows, int Count, int Taps, int Stride, size_t Pixels, int... Output>
+HWY_INLINE void add_rows(const std::array<const uint8_t*, Pixels>* rows, int64_t channel, WordVector flip,
+                         const int32_t* weights, int64_t channels, WordVector (&sums)[depthwise_group],
+                         std::integer_sequence<int, Output...> /*outputs*/) {
+  WordVector factors[Taps];
+#pragma GCC unroll 7
+  for (int tap = 0; tap < Taps; ++tap) factors[tap] = hn::LoadU(Words(), weights + tap * channels);
+#pragma GCC unroll 32
+  for (int pixel = 0; pixel < int{Pixels}; ++pixel) {
+    WordVector x = flip;
+#pragma GCC unroll 3
+    for (int row = 0; row < Count; ++row) x = hn::Xor(x, spread_channels<Rows>(rows[row][pixel] + channel, row));
+    const auto add = [&](int tap, WordVector& sum) HWY_ATTR __attribute__((always_inline)) {
+      if (tap >= 0 && tap < Taps) sum = add_column<Rows>(x, factors[tap], sum);
+    };
+    (add(pixel - Output * Stride, sums[Output]), ...);
   }
 }
 
 // The last vector of channels overlaps the one before it.
+template <int Rows, int Taps, int Stride, int... Output>
+HWY_INLINE void convolve_outputs(const Channels& all, const OutputGroup& group,
+                                 std::integer_sequence<int, Output...> outputs) {
+  const int64_t channels = all.job.channels;
+  const int64_t height = all.job.axes[1].kernel;
+  PixelTable<(depthwise_group - 1) * Stride + Taps> table;
+  list_pixels(all, group, round_up(height, Rows), table);
+  const WordVector flip = hn::Set(Words(), all.flip * (Rows == 3 ? 0x010101 : 0x010001));
+  const auto [dtype, zero_point] = all.job.epilogue.requantization;
+  const Requantizer requantizer(zero_point, dtype == DType::int8);
+  const int64_t first = group.output_offset;
+  const int64_t step = group.output_step;
+  const int64_t count = group.count;
+  const int32_t* const words = all.weights.words.data();
+  for (int64_t next = 0; next < channels; next += float_lanes) {
+    const int64_t channel = std::min(next, channels - float_lanes);
+    const WordVector start = hn::LoadU(Words(), all.starts + channel);
+    WordVector sums[] = {(static_cast<void>(Output), start)...};
+    const int32_t* weights = words + channel;
+    int64_t top = 0;
+    for (; top + (Rows == 2 ? 1 : 0) < height; top += Rows, weights += Taps * channels)
+      add_rows<Rows, Rows, Taps, Stride>(&table[top], channel, flip, weights, channels, sums, outputs);
+    if (Rows == 2 && top < height)
+      add_rows<Rows, 1, Taps, Stride>(&table[top], channel, flip, weights, channels, sums, outputs);
+
+    if (HWY_LIKELY(dtype != DType::undefined)) {
+      const Vector scale = hn::LoadU(Floats(), all.scales + channel);
+      const float* biases = all.job.epilogue.bias;
+      const Vector bias = biases != nullptr ? hn::LoadU(Floats(), biases + channel) : hn::Set(Floats(), -0.0F);
+      const auto scaled = [&](int index)
+                              HWY_ATTR { return hn::Add(hn::Mul(hn::ConvertTo(Floats(), sums[index]), scale), bias); };
+      uint8_t* const output = static_cast<uint8_t*>(all.job.epilogue.output) + first + channel;
+      requantizer.store_apart({scaled(0), scaled(1), scaled(2), scaled(3)}, output, step, count);
+      requantizer.store_apart({scaled(4), scaled(5), scaled(6), scaled(7)}, output + 4 * step, step, count - 4);
+      continue;
+    }
+    const auto scaled = scaler(all, channel, float_lanes);
+    HWY_ALIGN float results[depthwise_group][float_lanes];
+    (hn::Store(scaled(sums[Output]), Floats(), results[Output]), ...);
+    for (int64_t index = 0; index < count; ++index) {
+      store_result(all, hn::Load(Floats(), results[index]), index * channels + channel, first + index * step + channel,
+                   float_lanes);
+    }
+  }
+}
+
 template <int Rows, int Taps, int Stride>
 void convolve_group(const Channels& all, const OutputGroup& group) {
-  for (int64_t next = 0; next < all.job.channels; next += float_lanes) {
-    convolve_lanes<Rows, Taps, Stride>(all, group, std::min(next, all.job.channels - float_lanes),
-                                       std::make_integer_sequence<int, depthwise_group>());
-  }
+  convolve_outputs<Rows, Taps, Stride>(all, group, std::make_integer_sequence<int, depthwise_group>());
 }
 
 // For any window, one tap at a time. Taps outside the image are left out, so the zero point is taken off each pixel.
@@ -196,7 +209,7 @@ void convolve_pixel(const Channels& all, const int32_t* bias, int64_t pixel) {
       sum = wrapping_add(
           sum, hn::Mul(hn::Sub(hn::PromoteTo(Words(), x), hn::Set(Words(), all.padding ^ all.flip)), weights));
     });
-    store_result(all, scaler(all, channel, lanes)(sum), pixel * job.channels, pixel * job.channels + channel, lanes);
+    store_result(all, scaler(all, channel, lanes)(sum), channel, pixel * job.channels + channel, lanes);
   }
 }
 
@@ -208,34 +221,40 @@ void convolve_pixels(const SlidingWindow& job, const DepthwiseIntegers& integers
   const int64_t padded = round_up(job.channels, block_columns);
   auto* const scales = reinterpret_cast<float*>(integers.workspace + padded);
   column_terms(integers.columns, job.channels, integers.zero_point + integers.flip, integers.workspace, scales);
+  auto* const padding_pixel = reinterpret_cast<uint8_t*>(scales + (1 + depthwise_group) * padded);
+  std::fill_n(padding_pixel, job.channels, static_cast<uint8_t>(integers.zero_point));
   const Channels all{job,
                      *integers.weights,
                      integers.flip,
                      static_cast<uint8_t>(integers.zero_point),
+                     padding_pixel,
                      integers.workspace,
                      integers.columns.scales != nullptr ? scales : nullptr,
                      scales + padded};
-  const auto finish = [&](int64_t offset, int64_t count) {
-    if (job.epilogue.tail != nullptr)
-      job.epilogue.finish(offset, count * job.channels, job.epilogue.is_staged ? all.staged : nullptr);
+  const auto finish = [&](int64_t offset, int64_t step, int64_t count) {
+    const int64_t joined = step == job.channels ? count : 1;
+    for (int64_t index = 0; index < count && job.epilogue.tail != nullptr; index += joined) {
+      job.epilogue.finish(offset + index * step, joined * job.channels,
+                          job.epilogue.is_staged ? all.staged + index * job.channels : nullptr);
+    }
   };
   if constexpr (float_lanes > 1) {
     // A residual that is the output cannot be read twice.
     const bool fills_vectors =
         job.channels % float_lanes == 0 || (job.channels > float_lanes && job.epilogue.residual == nullptr);
-    if (has_usual_width(job.axes) && fills_vectors) {
+    if (has_usual_width(job.axes) && job.axes[1].kernel < max_listed_rows && fills_vectors) {
       constexpr int most_rows_in_word = HWY_TARGET == HWY_AVX3 ? 3 : 2;
       const auto& kinds = *std::array{&group_kinds<2>, &group_kinds<most_rows_in_word>}[all.weights.rows_in_word - 2];
       const auto convolve = kinds[job.axes[2].kernel + job.axes[2].stride - 4];
       return for_each_output_group(job, pixels, [&](const OutputGroup& group) {
         convolve(all, group);
-        finish(group.output_offset, group.count);
+        finish(group.output_offset, group.output_step, group.count);
       });
     }
   }
   for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
     convolve_pixel(all, integers.columns.bias, pixel);
-    finish(pixel * job.channels, 1);
+    finish(pixel * job.channels, job.channels, 1);
   }
 }
 

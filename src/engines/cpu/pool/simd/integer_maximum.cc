@@ -30,7 +30,7 @@ void pool_in_vectors(const SlidingWindow& job, Part pixels) {
         auto largest = hn::Set(D(), std::numeric_limits<T>::lowest());
         window.for_each_tap([&](int64_t /*row*/, int64_t /*column*/, int64_t offset)
                                 HWY_ATTR { largest = hn::Max(largest, hn::LoadU(D(), input + offset + channel)); });
-        hn::StoreU(largest, D(), static_cast<T*>(job.epilogue.output) + pixel * channels + channel);
+        hn::StoreU(largest, D(), static_cast<T*>(job.epilogue.output) + pixel * job.output_pitch + channel);
       }
     }
   }

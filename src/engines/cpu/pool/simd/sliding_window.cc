@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
-// Neighbours along a row that are reduced together: they share the loads of weights, and hide each other's latency.
+// Neighbours along a row that are reduced together: they hide each other's latency.
 constexpr int group_pixels = 6;
 
 template <Reduction Kind>
@@ -48,8 +48,7 @@ class WindowRow {
     const int64_t inner_end = std::min(width.outputs_inside(width.kernel - 1).end, end);
     for (int64_t x = begin; x < end;) {
       const bool is_inner = x >= inner_begin && x < inner_end;
-      if (Kind != Reduction::weighted_sum && job_.channels == 1 && is_inner && x + float_lanes <= inner_end &&
-          width.stride < 1 << 20) {
+      if (job_.channels == 1 && is_inner && x + float_lanes <= inner_end && width.stride < 1 << 20) {
         pool_neighbours(x);
         x += float_lanes;
       } else if (is_inner && x + group_pixels <= inner_end) {
@@ -87,7 +86,6 @@ class WindowRow {
     int64_t channel = 0;
     for (; channel + float_lanes <= job_.channels; channel += float_lanes) reduce_lanes<Pixels, true>(x, taps, channel);
     if (float_lanes > 1 && channel < job_.channels) reduce_lanes<Pixels, false>(x, taps, channel);
-    if (job_.epilogue.tail != nullptr) job_.epilogue.finish((first_pixel_ + x) * job_.channels, Pixels * job_.channels);
   }
 
   template <int Pixels, bool IsWhole>
@@ -97,54 +95,34 @@ class WindowRow {
     const int64_t channels = job_.channels;
     const size_t count = IsWhole ? float_lanes : (channels - channel) & (float_lanes - 1);
     const auto load = [=](const float* at) HWY_ATTR { return IsWhole ? hn::LoadU(d, at) : load_partial(d, at, count); };
-    const Vector start = job_.epilogue.bias != nullptr ? load(job_.epilogue.bias + channel) : neutral<Kind>();
     Vector results[Pixels];
 #pragma GCC unroll 8
-    for (Vector& result : results) result = start;
+    for (Vector& result : results) result = neutral<Kind>();
 
-    const int64_t pixel_stride = width.stride * channels;
-    const int64_t tap_stride = width.dilation * channels;
-    const int64_t first_weight =
-        (channel & -panel_width) * depth.kernel * height.kernel * width.kernel + (channel & (panel_width - 1));
+    const int64_t pixel_stride = width.stride * job_.input_pitch;
+    const int64_t tap_stride = width.dilation * job_.input_pitch;
     for (int64_t z = depth_taps_.begin; z < depth_taps_.end; ++z) {
       for (int64_t y = height_taps_.begin; y < height_taps_.end; ++y) {
         const int64_t row = first_input_row_ + z * depth.dilation * height.input + y * height.dilation;
         const float* input = static_cast<const float*>(job_.input) +
-                             (row * width.input + width.position(x, taps.begin)) * channels + channel;
-        int64_t weight = first_weight + ((z * height.kernel + y) * width.kernel + taps.begin) * panel_width;
-        for (int64_t left = taps.size(); left > 0; --left, input += tap_stride, weight += panel_width) {
-          const Vector factor =
-              Kind == Reduction::weighted_sum ? hn::LoadU(d, static_cast<const float*>(job_.weights) + weight) : start;
+                             (row * width.input + width.position(x, taps.begin)) * job_.input_pitch + channel;
+        for (int64_t left = taps.size(); left > 0; --left, input += tap_stride) {
 #pragma GCC unroll 8
-          for (int pixel = 0; pixel < Pixels; ++pixel) {
-            const Vector value = load(input + pixel * pixel_stride);
-            Vector& result = results[pixel];
-            result = Kind == Reduction::weighted_sum ? hn::MulAdd(value, factor, result) : combine<Kind>(result, value);
-          }
+          for (int pixel = 0; pixel < Pixels; ++pixel)
+            results[pixel] = combine<Kind>(results[pixel], load(input + pixel * pixel_stride));
         }
       }
     }
 
     // A reciprocal would spoil the mean of equal numbers.
     const Vector divisor = hn::Set(d, Kind == Reduction::mean ? mean_divisor(x, taps) : 1.0F);
-    const float* const residual = job_.epilogue.residual;
     float* const output = static_cast<float*>(job_.epilogue.output);
-    int64_t offset = (first_pixel_ + x) * channels + channel;
-    if constexpr (Kind == Reduction::weighted_sum) {
-#pragma GCC unroll 8
-      for (int pixel = 0; pixel < Pixels; ++pixel) {
-        if (residual != nullptr) results[pixel] = hn::Add(results[pixel], load(residual + offset + pixel * channels));
-      }
-      with_activation(job_.epilogue.activation, [&](const auto& function) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 8
-        for (Vector& result : results) result = function(result);
-      });
-    }
+    int64_t offset = (first_pixel_ + x) * job_.output_pitch + channel;
 #pragma GCC unroll 8
     for (Vector result : results) {
       if (Kind == Reduction::mean) result = hn::Div(result, divisor);
       IsWhole ? hn::StoreU(result, d, output + offset) : store_partial(result, d, output + offset, count);
-      offset += channels;
+      offset += job_.output_pitch;
     }
   }
 
@@ -169,11 +147,8 @@ void slide_over_pixels(const SlidingWindow& job, Part pixels) {
   for (int64_t row = pixels.begin / width; row * width < pixels.end; ++row) {
     const int64_t begin = std::max<int64_t>(pixels.begin - row * width, 0);
     const int64_t end = std::min(pixels.end - row * width, width);
-    switch (job.reduction) {
-      case Reduction::weighted_sum: WindowRow<Reduction::weighted_sum>(job, row).reduce(begin, end); break;
-      case Reduction::maximum: WindowRow<Reduction::maximum>(job, row).reduce(begin, end); break;
-      default: WindowRow<Reduction::mean>(job, row).reduce(begin, end);
-    }
+    job.reduction == Reduction::maximum ? WindowRow<Reduction::maximum>(job, row).reduce(begin, end)
+                                        : WindowRow<Reduction::mean>(job, row).reduce(begin, end);
   }
 }
 

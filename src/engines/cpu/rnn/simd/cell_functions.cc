@@ -27,7 +27,7 @@ struct Units {
   }
   HWY_INLINE Vector clipped(Vector x) const { return at_most(at_least(x, splat(-cell.clip)), splat(cell.clip)); }
   HWY_INLINE Vector gate(Vector x) const {
-    if (cell.hard_gate == nullptr) return sigmoid(floats, clipped(x));
+    if (cell.hard_gate == nullptr) return logistic(floats, clipped(x));
     const Vector line = hn::MulAdd(clipped(x), splat(cell.hard_gate->slope), splat(cell.hard_gate->offset));
     return at_most(at_least(line, splat(0)), splat(1));
   }
