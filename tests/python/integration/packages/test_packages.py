@@ -169,4 +169,6 @@ def test_the_source_distribution_runs_substitutes_and_serves(checkout, minilm_pa
 
 def test_the_last_commit_runs_substitutes_and_serves(checkout, minilm_path, expected, tmp_path):
     commit = output_of(checkout, "git", "rev-parse", "HEAD").strip()
-    check_installation(install(tmp_path, f"treadle[serve] @ git+{checkout.as_uri()}@{commit}"), minilm_path, expected)
+    # Older releases of pip refuse a URL with no host.
+    url = checkout.as_uri().replace("file://", "git+file://localhost")
+    check_installation(install(tmp_path, f"treadle[serve] @ {url}@{commit}"), minilm_path, expected)
