@@ -22,7 +22,14 @@ from pydoc_data.topics import topics
 import numpy as np
 import uvloop
 
-from bench.serving.callers import MISBEHAVING_RATE, beside_misbehaving, closed_loop, embedding_request, open_loop
+from bench.serving.callers import (
+    MISBEHAVING_RATE,
+    NOT_REFUSED,
+    beside_misbehaving,
+    closed_loop,
+    embedding_request,
+    open_loop,
+)
 from bench.tables import bytes_text, seconds_text, table_text
 from treadle.sources import find_model
 
@@ -183,7 +190,11 @@ def flood(model: Path, sentences: list[str], seconds: float, options: list[str])
         f"Resident memory grew by at most {bytes_text(peak - idle)}, under a limit of {FLOOD_MEMORY_LIMIT}.",
     ]
     print(table_text(title, rows, notes))
-    if result.latencies.keys() - {200, 503} or sum(map(len, result.latencies.values())) != result.sent:
+    if (
+        counts[NOT_REFUSED]
+        or result.latencies.keys() - {200, 503}
+        or sum(map(len, result.latencies.values())) != result.sent
+    ):
         raise RuntimeError("some requests were neither answered nor refused")
 
 

@@ -15,6 +15,7 @@ T = TypeVar("T")
 MAX_CONNECTIONS = 4000
 # So many clients that misbehave start in a second.
 MISBEHAVING_RATE = 30
+NOT_REFUSED = "malformed and not refused"
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
 
@@ -110,8 +111,8 @@ async def misbehave(port: int, request: bytes, counts: collections.Counter[str])
                 if answer.done():
                     break
                 connection.send(bytes([byte]))
-            if kind == "malformed" and (status := (await answer)[0]) not in (400, 503):
-                raise RuntimeError(f"the server answered {status} to nonsense")
+            if kind == "malformed" and (await answer)[0] not in (400, 503):
+                counts[NOT_REFUSED] += 1
 
     async with asyncio.TaskGroup() as clients:
         for kind, opening in itertools.cycle(openings):

@@ -44,6 +44,8 @@ def run(
         listener = bound_socket(family, address)
     except OSError as error:
         raise Error(f"cannot listen on {host!r}, port {port}: {error.strerror}; choose another with --port") from None
+    # Under overload the log has thousands of lines a second, and none shows these.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("treadle.serve").setLevel(logging.INFO)
     with listener:

@@ -48,7 +48,7 @@ async def complete(service: Service, call: Call) -> Response:
         raise Refusal(
             400, f"this path needs a decoder with a tokenizer and a chat template, unlike {shown(model.name)}"
         )
-    model.require_room()
+    service.require_room(call)
     is_streamed = optional(request, "stream", bool)
     shows_usage = optional(optional(request, "stream_options", dict) or {}, "include_usage", bool)
     chat = _Chat(service, model, _read_messages(request), _read_sampling(request), call.cleanup)
@@ -144,8 +144,8 @@ class _Chat:
             metrics, name = self._metrics, self._model.name
             metrics.queue_seconds.labels(name).observe(self._first_token - self._start)
             metrics.compute_seconds.labels(name).observe(time.perf_counter() - self._first_token)
-            metrics.tokens.labels(name, "prompt").inc(self._answer.prompt_tokens)
-            metrics.tokens.labels(name, "completion").inc(self._answer.tokens)
+            metrics.tokens(name, "prompt").inc(self._answer.prompt_tokens)
+            metrics.tokens(name, "completion").inc(self._answer.tokens)
 
 
 def _read_messages(request: dict[str, Any]) -> list[Message]:

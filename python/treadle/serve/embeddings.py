@@ -76,7 +76,7 @@ def _find_encoder(service: Service, call: Call, request: dict[str, Any], ability
         raise Refusal(
             400, f"this path needs a model that has a tokenizer and gives {needs}, unlike {shown(model.name)}"
         )
-    model.require_room()
+    service.require_room(call)
     return model, model.encoder
 
 
@@ -113,5 +113,5 @@ async def _run_all(
 
 def _usage(service: Service, model: TensorModel, feeds: list[dict[str, Array]]) -> dict[str, int]:
     tokens = sum(feed["input_ids"].size for feed in feeds)
-    service.metrics.tokens.labels(model.name, "prompt").inc(tokens)
+    service.metrics.tokens(model.name, "prompt").inc(tokens)
     return {"prompt_tokens": tokens, "total_tokens": tokens}

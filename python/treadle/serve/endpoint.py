@@ -35,8 +35,9 @@ class Endpoint:
             with call.cleanup:
                 await self._answer(call, scope, receive, reply)
         except Exception as error:
-            await self._fail(call, scope, receive, reply, error)
-        self._service.metrics.requests.labels(call.model, self._name).inc()
+            # The frames hold the future that holds the error. That cycle would keep the body until a collection.
+            await self._fail(call, scope, receive, reply, error.with_traceback(None))
+        self._service.metrics.requests(call.model, self._name).inc()
 
     async def _answer(self, call: Call, scope: Scope, receive: Receive, reply: "_Reply") -> None:
         service = self._service
@@ -47,6 +48,7 @@ class Endpoint:
             raise Refusal(405, f"this path takes {self._method}")
         if self._method != "POST":
             return await (await self._handler(service, call))(scope, receive, reply.send)
+        service.require_room(call)
         await self._read_body(call, receive)
         watcher = None
         try:
@@ -65,16 +67,16 @@ class Endpoint:
     async def _read_body(self, call: Call, receive: Receive) -> None:
         service, loop = self._service, asyncio.get_running_loop()
         limit = service.options.max_body
-        too_large = Refusal(413, f"the body may have {limit} bytes; see --max-body")
+        too_large = f"the body may have {limit} bytes; see --max-body"
         declared = call.headers.get(b"content-length", b"")
         if declared.isdigit() and int(declared[:20]) > limit:
-            raise too_large
+            raise Refusal(413, too_large)
         counted = 0
 
         def count(size: int) -> None:
             nonlocal counted
             if size > limit:
-                raise too_large
+                raise Refusal(413, too_large)
             if size > max(counted, SMALL_BODY_BYTES):
                 if service.body_bytes + size - counted > BODIES_AT_ONCE * limit:
                     raise Refusal(503, "the server holds too many large requests; try again later")
@@ -104,7 +106,7 @@ class Endpoint:
 
     async def _fail(self, call: Call, scope: Scope, receive: Receive, reply: "_Reply", error: Exception) -> None:
         refusal = _as_refusal(error)
-        self._service.metrics.failures.labels(call.model, self._name, str(refusal.status)).inc()
+        self._service.metrics.failures(call.model, self._name, str(refusal.status)).inc()
         # As JSON, a client's text cannot start a line of its own.
         cause = repr(error) if refusal.status == 500 else str(refusal)
         _log.warning(

@@ -14,6 +14,7 @@ from treadle.serve.limits import MAX_JSON_CONTAINERS, MAX_JSON_DEPTH, MAX_JSON_V
 
 T = TypeVar("T")
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a string", list: "a list"}
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
@@ -44,7 +45,7 @@ def shown(value: object) -> str:
 
 
 def json_bytes(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

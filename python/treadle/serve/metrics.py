@@ -1,5 +1,6 @@
 """The server's Prometheus metrics."""
 
+import functools
 from collections.abc import Callable
 
 import prometheus_client
@@ -17,8 +18,11 @@ class Metrics:
         self._registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self._registry)
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"treadle_{name}", meaning, ["model", *labels], registry=self._registry)
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            """Takes the values of the labels. Looking them up costs more than counting, so it is done once."""
+            return functools.cache(
+                Counter(f"treadle_{name}", meaning, ["model", *labels], registry=self._registry).labels
+            )
 
         def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
             return Histogram(f"treadle_{name}", meaning, ["model"], registry=self._registry, buckets=buckets)

@@ -55,7 +55,7 @@ async def model_metadata(service: Service, call: Call) -> Response:
 
 async def infer(service: Service, call: Call) -> Response:
     model = _find(service, call)
-    model.require_room()
+    service.require_room(call)
     request, arrays = read_request(call.body, call.headers.get(_HEADER_LENGTH.lower().encode()))
     identifier = optional(request, "id", str)
     is_binary = bool(optional(_parameters(request), "binary_data_output", bool))

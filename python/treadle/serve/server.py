@@ -1,6 +1,8 @@
 """Runs the application in uvicorn, with its signals, and with the limits on a connection that uvicorn lacks."""
 
 import asyncio
+import functools
+import gc
 import logging
 import resource
 import signal
@@ -65,11 +67,54 @@ class _BoundedProtocol(HttpToolsProtocol):
             self._timer = None
 
 
+class _Server(uvicorn.Server):
+    """Accepts all connections that wait. uvloop takes one in each turn of the loop, so a busy server would take few."""
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(config)
+        self._listener = listener
+        self._connecting: set[asyncio.Task[Any]] = set()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        self._listener.setblocking(False)
+        self._watch()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().remove_reader(self._listener)
+        self._listener.close()
+        await asyncio.gather(*self._connecting, return_exceptions=True)
+        await super().shutdown()
+
+    def _watch(self) -> None:
+        if not self.should_exit:
+            asyncio.get_running_loop().add_reader(self._listener, self._accept)
+
+    def _accept(self) -> None:
+        loop = asyncio.get_running_loop()
+        protocol = functools.partial(_BoundedProtocol, self.config, self.server_state, {})
+        for _ in range(self.config.backlog):
+            try:
+                connection, _ = self._listener.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:
+                # The process has run out of files. Clients wait in the backlog until others have left.
+                _log.error("cannot accept a connection: %s", error.strerror)
+                loop.remove_reader(self._listener)
+                loop.call_later(1, self._watch)
+                return
+            task = loop.create_task(loop.connect_accepted_socket(protocol, connection))
+            self._connecting.add(task)
+            task.add_done_callback(self._connecting.discard)
+
+
 def bound_socket(family: socket.AddressFamily, address: Any) -> socket.socket:
     """It does not listen yet, so that a port in use shows before the models are loaded."""
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    # Connections inherit this. It ends one whose client has stopped reading, and with it the answer that it holds.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Connections inherit this too. It ends one whose client has stopped reading, and with it the answer that it holds.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, SILENCE_SECONDS * 1000)
     listener.bind(address)
     return listener
@@ -79,6 +124,8 @@ def serve_forever(app: Application, listener: socket.socket) -> None:
     """Until SIGTERM or SIGINT, which let the requests in flight finish. SIGHUP loads the models again."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A full collection walks every waiting request, and at Python's rate takes a sixth of an overloaded loop's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
     config = uvicorn.Config(
         app,
         http=_BoundedProtocol,
@@ -91,7 +138,7 @@ def serve_forever(app: Application, listener: socket.socket) -> None:
         timeout_keep_alive=HEADER_SECONDS,
         timeout_graceful_shutdown=round(app.service.options.timeout) + SILENCE_SECONDS,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config, listener)
     # Once it has stopped, uvicorn raises the signal again for the handler that was there before.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
@@ -108,6 +155,6 @@ def serve_forever(app: Application, listener: socket.socket) -> None:
         listener.listen(config.backlog)
         host, port = listener.getsockname()[:2]
         _log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-        await server.serve([listener])
+        await server.serve()
 
     uvloop.run(serve())

@@ -59,7 +59,6 @@ class TensorModel:
             max_queue=options.max_queue,
             memory_limit=options.memory_limit,
         )
-        self._max_queue = options.max_queue
         self._histograms = [
             histogram.labels(name) for histogram in (metrics.queue_seconds, metrics.compute_seconds, metrics.batch_size)
         ]
@@ -82,11 +81,6 @@ class TensorModel:
             + "; "
             + (f"requests run singly: {reason}" if reason else joining)
         )
-
-    def require_room(self) -> None:
-        """Refuses a request before any work is spent on it."""
-        if self.batcher.waiting >= self._max_queue:
-            raise Refusal(503, "the queue is full; try again later")
 
     async def run(self, feeds: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Each feed is a request of its own to the batcher. A failure or a cancellation drops the rest."""
@@ -131,10 +125,6 @@ class ModelWithState:
 
     def describe(self) -> str:
         return "infer; requests run singly: the model has state"
-
-    def require_room(self) -> None:
-        if self.waiting >= self._options.max_queue:
-            raise Refusal(503, "the queue is full; try again later")
 
     async def run(self, feeds: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [await self._run(feed) for feed in feeds]
@@ -219,6 +209,14 @@ class Service:
         call.model = name
         return self.models[name]
 
+    def require_room(self, call: Call) -> None:
+        """Refuses a request before work is spent on it. Until its model is known, any that has room may be meant."""
+        named = self.models.get(call.model or call.parameters.get("name", ""))
+        models = [named] if named else list(self.models.values())
+        if all(model.waiting >= self.options.max_queue for model in models):
+            call.model = models[0].name if len(models) == 1 else ""
+            raise Refusal(503, "the queue is full; try again later")
+
     async def reload(self) -> None:
         """Loads each model again from its files, while the old one serves. Requests in flight keep theirs."""
         async with self._reloading:
@@ -229,9 +227,9 @@ class Service:
                     self._put(await asyncio.to_thread(self._load, name))
                 except Exception as error:  # Whatever is wrong with the new files, the old model goes on.
                     _log.error("keeping the old %s: %s", shown(name), json.dumps(str(error)))
-                    self.metrics.reloads.labels(name, "failed").inc()
+                    self.metrics.reloads(name, "failed").inc()
                 else:
-                    self.metrics.reloads.labels(name, "loaded").inc()
+                    self.metrics.reloads(name, "loaded").inc()
 
     def _put(self, model: ServedModel) -> None:
         self.models[model.name] = model

@@ -103,10 +103,7 @@ class Batcher::Implementation {
     has_stopped_.wait(lock, [&] { return live_workers_ == 0; });
   }
 
-  size_t waiting() {
-    const std::scoped_lock lock(mutex_);
-    return std::ranges::count_if(queue_, [](const auto& request) { return !request->is_done(); });
-  }
+  size_t waiting() const { return *waiting_; }
 
   size_t memory_used() const {
     size_t bytes = input_bytes_;
@@ -122,6 +119,7 @@ class Batcher::Implementation {
     if (is_closed_) fail<InputError>("the batcher is closed");
     if (queue_.size() >= max_queue_ || entry.front()->bytes > max_input_bytes_ - input_bytes_) return false;
     input_bytes_ += entry.front()->bytes;
+    entry.front()->start_waiting(waiting_);
     queue_.splice(queue_.end(), entry);
     return true;
   }
@@ -167,6 +165,7 @@ class Batcher::Implementation {
       batch.splice(batch.end(), queue_, candidate);
       extent = larger;
     }
+    for (const auto& request : batch) request->stop_waiting();
     return batch;
   }
 
@@ -248,6 +247,8 @@ class Batcher::Implementation {
   std::vector<Session> sessions_;
   // Of the requests that wait or run. It grows only under the lock.
   std::atomic<size_t> input_bytes_ = 0;
+  // A server reads this for each request that it refuses, so it is not counted from the queue.
+  std::shared_ptr<std::atomic<size_t>> waiting_ = std::make_shared<std::atomic<size_t>>(0);
 
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -4,7 +4,18 @@
 
 namespace treadle {
 
+void BatchRequest::State::start_waiting(std::shared_ptr<std::atomic<size_t>> waiting) noexcept {
+  waiting_ = std::move(waiting);
+  ++*waiting_;
+  is_waiting_ = true;
+}
+
+void BatchRequest::State::stop_waiting() noexcept {
+  if (is_waiting_.exchange(false)) --*waiting_;
+}
+
 void BatchRequest::State::finish(Tensors results, std::exception_ptr failure, RequestReport served) noexcept {
+  stop_waiting();
   {
     const std::scoped_lock lock(mutex_);
     if (is_done()) return;

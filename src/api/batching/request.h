@@ -22,6 +22,10 @@ struct BatchRequest::State : std::enable_shared_from_this<State> {
   RequestOptions options;
   Clock::time_point submitted = Clock::now();
 
+  // The request counts in `waiting` until it stops waiting or ends. The count may outlive its batcher, as requests do.
+  void start_waiting(std::shared_ptr<std::atomic<size_t>> waiting) noexcept;
+  void stop_waiting() noexcept;
+
   // The first call ends the request, and later ones do nothing.
   void finish(Tensors results, std::exception_ptr failure, RequestReport served = {}) noexcept;
   void finish_if_late(Clock::time_point now) noexcept;
@@ -36,6 +40,8 @@ struct BatchRequest::State : std::enable_shared_from_this<State> {
   std::mutex mutex_;
   std::condition_variable finished_;
   std::atomic<bool> is_done_ = false;
+  std::shared_ptr<std::atomic<size_t>> waiting_;
+  std::atomic<bool> is_waiting_ = false;
   Tensors outputs_;
   std::exception_ptr error_;
   RequestReport report_;

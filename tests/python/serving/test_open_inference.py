@@ -1,12 +1,17 @@
 """The Open Inference Protocol, and how the server treats clients that misbehave."""
 
+import asyncio
 import concurrent.futures
+import contextlib
+import gc
 import gzip
 import json
 import random
+import resource
 import signal
 import socket
 import sys
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -16,7 +21,7 @@ import treadle
 from running_server import wait_until
 from support import parse_model, single_node_model
 from support.command import Command, python_environment
-from treadle.serve import limits
+from treadle.serve import create_app, limits
 from treadle.serve.messages import Refusal
 from treadle.serve.open_inference import read_request
 
@@ -198,6 +203,27 @@ def test_no_bytes_get_past_the_parser_with_another_error():
     assert accepted > 100
 
 
+def test_the_memory_of_a_rejected_request_is_freed_at_once(files):
+    app = create_app({"lookup": files["lookup"]})
+    body = json.dumps(lookup(3)).encode() + b" " * 1_000_000
+
+    async def bytes_held_after(requests):
+        for _ in range(requests):
+            received, sent = asyncio.Queue(), asyncio.Queue()
+            received.put_nowait({"type": "http.request", "body": body})
+            scope = {"type": "http", "method": "POST", "path": LOOKUP, "headers": [(b"host", b"localhost")]}
+            await app(scope, received.get, sent.put)
+            assert sent.get_nowait()["status"] == 400
+        return tracemalloc.get_traced_memory()[0]
+
+    with contextlib.ExitStack() as cleanup:
+        gc.disable()
+        cleanup.callback(gc.enable)
+        tracemalloc.start()
+        cleanup.callback(tracemalloc.stop)
+        assert asyncio.run(bytes_held_after(10)) < 3 * len(body)
+
+
 def test_a_web_page_cannot_use_it(server):
     for headers in (
         {"Host": "site.test"},
@@ -245,6 +271,8 @@ def test_a_full_queue_refuses_and_clients_that_leave_free_it(server):
         wait_until(lambda: server.metric("treadle_waiting", model="count") == waiting)  # noqa: B023
     response = server.send(COUNT, count(1))
     assert (response.status, response.headers["Retry-After"]) == (503, "1")
+    with server.start(COUNT, count(1), missing=3) as unfinished:
+        assert unfinished.recv(100).startswith(b"HTTP/1.1 503")
     server.json(LOOKUP, lookup(0))
     for connection in endless:
         connection.close()
@@ -286,6 +314,17 @@ def test_slow_and_malformed_clients_hold_up_nobody(server):
     assert slow[0].recv(100).startswith(b"HTTP/1.1 200")
     for connection in slow:
         connection.close()
+
+
+def test_connections_past_the_limit_on_files_wait_for_others_to_leave(start_server, files):
+    with start_server(files["lookup"]) as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (64, 64))
+        idle = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(64)]
+        with server.start(LOOKUP, lookup(0)) as last:
+            wait_until(lambda: "cannot accept" in server.log)
+            for connection in idle:
+                connection.close()
+            assert last.recv(100).startswith(b"HTTP/1.1 200")
 
 
 def test_a_key_guards_all_but_health_and_a_timeout_stops_a_request(start_server, files):
