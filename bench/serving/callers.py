@@ -13,6 +13,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 MAX_CONNECTIONS = 4000
+# A request may cross the server's closing of an idle connection, so clients give one up first. This is httpx's limit.
+MAX_IDLE_SECONDS = 5
 # So many clients that misbehave start in a second.
 MISBEHAVING_RATE = 30
 NOT_REFUSED = "malformed and not refused"
@@ -29,6 +31,7 @@ class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
     _answer: asyncio.Future[tuple[int, bytes]] | None = None
     _received = b""
+    _last_heard = 0.0
 
     @classmethod
     async def open(cls, port: int) -> "Connection":
@@ -49,11 +52,12 @@ class Connection(asyncio.Protocol):
         self._transport.close()
 
     @property
-    def is_open(self) -> bool:
-        return not self._transport.is_closing()
+    def is_usable(self) -> bool:
+        return not self._transport.is_closing() and time.monotonic() - self._last_heard < MAX_IDLE_SECONDS
 
     def data_received(self, data: bytes) -> None:
         self._received += data
+        self._last_heard = time.monotonic()
         head, is_whole, body = self._received.partition(b"\r\n\r\n")
         if (
             is_whole
@@ -145,8 +149,8 @@ async def open_loop(port: int, requests: Sequence[bytes], rate: float, seconds: 
 
     async def call(request: bytes) -> None:
         sent = time.perf_counter()
-        while idle and not idle[-1].is_open:
-            idle.pop()
+        while idle and not idle[-1].is_usable:
+            idle.pop().close()
         connection = idle.pop() if idle else await Connection.open(port)
         status, _ = await connection.ask(request)
         flood.latencies[status].append(time.perf_counter() - sent)

@@ -5,6 +5,7 @@ import functools
 import gc
 import logging
 import resource
+import select
 import signal
 import socket
 from typing import Any
@@ -57,9 +58,23 @@ class _BoundedProtocol(HttpToolsProtocol):
             self._await_headers()
         super().on_response_complete()
 
+    def timeout_keep_alive_handler(self) -> None:
+        """The timer for headers closes an idle connection."""
+
     def _await_headers(self) -> None:
         self._stop_timer()
-        self._timer = self.loop.call_later(HEADER_SECONDS, self.transport.close)
+        self._timer = self.loop.call_later(HEADER_SECONDS, self._close_unless_readable)
+
+    def _close_unless_readable(self) -> None:
+        """A request that came in time may still be unread, if the loop is busy. It gets one more period."""
+        if self.transport.is_closing():
+            return
+        poll = select.poll()
+        poll.register(self.transport.get_extra_info("socket"), select.POLLIN)
+        if poll.poll(0):
+            self._timer = self.loop.call_later(HEADER_SECONDS, self.transport.close)
+        else:
+            self.transport.close()
 
     def _stop_timer(self) -> None:
         if self._timer is not None:
@@ -135,7 +150,6 @@ def serve_forever(app: Application, listener: socket.socket) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=HEADER_SECONDS,
         timeout_graceful_shutdown=round(app.service.options.timeout) + SILENCE_SECONDS,
     )
     server = _Server(config, listener)

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import gc
 import gzip
 import json
@@ -11,17 +12,21 @@ import resource
 import signal
 import socket
 import sys
+import time
 import tracemalloc
 
 import numpy as np
 import onnx
 import pytest
+import uvicorn
+import uvloop
 
 import treadle
 from running_server import wait_until
 from support import parse_model, single_node_model
 from support.command import Command, python_environment
 from treadle.serve import create_app, limits
+from treadle.serve import server as http_server
 from treadle.serve.messages import Refusal
 from treadle.serve.open_inference import read_request
 
@@ -325,6 +330,30 @@ def test_connections_past_the_limit_on_files_wait_for_others_to_leave(start_serv
             for connection in idle:
                 connection.close()
             assert last.recv(100).startswith(b"HTTP/1.1 200")
+
+
+def test_an_idle_connection_is_closed_but_not_one_whose_request_a_busy_server_has_not_read(files, monkeypatch):
+    monkeypatch.setattr(http_server, "HEADER_SECONDS", 0.2)
+    config = uvicorn.Config(create_app({"lookup": files["lookup"]}), ws="none", log_config=None)
+
+    async def first_bytes():
+        loop = asyncio.get_running_loop()
+        protocol = functools.partial(http_server._BoundedProtocol, config, uvicorn.Server(config).server_state, {})
+        (idle, idles_end), (late, lates_end), (bell, ringer) = (socket.socketpair() for _ in range(3))
+
+        def stay_busy():
+            loop.remove_reader(bell)
+            late.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            time.sleep(0.25)
+
+        with idle, late, bell, ringer:
+            loop.add_reader(bell, stay_busy)
+            await loop.connect_accepted_socket(protocol, idles_end)
+            await loop.connect_accepted_socket(protocol, lates_end)
+            ringer.send(b"!")
+            return [await asyncio.to_thread(client.recv, 12) for client in (idle, late)]
+
+    assert uvloop.run(first_bytes()) == [b"", b"HTTP/1.1 200"]
 
 
 def test_a_key_guards_all_but_health_and_a_timeout_stops_a_request(start_server, files):
