@@ -151,8 +151,8 @@ def report_generation(settings: Settings) -> None:
         rows += peer_rows(settings, folder, threads)
     title = (
         f"SmolLM2-135M in 4 bits from GenAI's builder: a prompt of {len(chat_prompt(folder, QUOTE, 'The mill stood'))} "
-        f"tokens, then {TOKENS} greedy ones, with no speculation\nor prefix reuse. The last column is the bytes of the "
-        "weights and the cache for each token, beside the machine's bandwidth."
+        f"tokens, then {TOKENS} greedy ones, with no speculation\nor prefix reuse. The last column is the least "
+        "time to read the weights and the KV cache, over that of a token."
     )
     settings.publish("generation", table_text(title, rows))
 
