@@ -221,9 +221,15 @@ void Executor::offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> o
     } else {
       memory_.add_output(element_count(*shape) * size_of(operand.dtype));
       outputs[index] = device_tensors_.new_output(operand.buffer, operand.dtype, *shape);
+      if (!outputs[index]) outputs[index] = new_host_output(operand.dtype, *shape);
     }
     memory_.bind(operand.buffer, outputs[index].data(), outputs[index].bytes());
   }
+}
+
+// Spare outputs would take room that a limit may need for something else.
+Tensor Executor::new_host_output(DType dtype, const Shape& shape) {
+  return memory_.has_limit() ? Tensor::uninitialized(dtype, shape) : output_pool_.take(dtype, shape);
 }
 
 void Executor::hand_over_outputs(std::span<Tensor> outputs) {
@@ -232,8 +238,11 @@ void Executor::hand_over_outputs(std::span<Tensor> outputs) {
     const TensorView result = view_of(plan_.outputs[index]);
     if (!outputs[index]) {
       memory_.add_output(result.bytes() + text_bytes(result));
-      outputs[index] = result.borrow().clone();
-      continue;
+      if (result.dtype == DType::string || result.dtype == DType::container) {
+        outputs[index] = result.borrow().clone();
+        continue;
+      }
+      outputs[index] = new_host_output(result.dtype, result.shape);
     }
     require_fits(outputs[index], result.dtype, result.shape, plan_.model.outputs[index].name);
     if (result.bytes() > 0) std::memcpy(outputs[index].data(), result.data, result.bytes());

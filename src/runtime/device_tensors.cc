@@ -102,7 +102,7 @@ Tensor DeviceTensors::allocate_output(DType dtype, const Shape& shape) const {
 }
 
 Tensor DeviceTensors::new_output(Index buffer, DType dtype, const Shape& shape) {
-  if (!is_active_ || !keeps_on_device_ || peers_[buffer] != first_device) return Tensor::uninitialized(dtype, shape);
+  if (!is_active_ || !keeps_on_device_ || peers_[buffer] != first_device) return {};
   is_on_device_[buffer] = true;
   return allocate_output(dtype, shape);
 }

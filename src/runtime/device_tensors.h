@@ -18,7 +18,8 @@ class DeviceTensors {
 
   // Begins a run. Returns the inputs that it is to read, and puts stand-ins among the outputs.
   std::span<const Tensor> take(std::span<const Tensor> inputs, std::span<Tensor> outputs, bool keeps_on_device);
-  // Allocates an output that a step writes straight into, where the caller gave no tensor for it.
+  // Allocates an output that a step writes straight into, where the caller gave no tensor for it. Gives nothing if that
+  // belongs on the host.
   Tensor new_output(Index buffer, DType dtype, const Shape& shape);
   // The memory space that a buffer is in during this run.
   Index space_of(Index buffer) const { return is_on_device_[buffer] ? peers_[buffer] : plan_.buffers[buffer].space; }

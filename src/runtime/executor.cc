@@ -134,6 +134,7 @@ void Executor::run_on(std::span<Sequence* const> sequences, int64_t count, std::
 void Executor::end_run(std::span<Tensor> outputs) noexcept {
   device_tensors_.restore(outputs);
   strings_.clear();
+  output_pool_.end_run();
   memory_.end_run();
 }
 
@@ -275,6 +276,7 @@ void Executor::forget_shapes() {
 void Executor::trim() {
   const Turn turn(*this);
   memory_.release();
+  output_pool_.release();
   state_.trim();
   forget_shapes();
 }

@@ -11,6 +11,7 @@
 #include "ops/math/random_generator.h"
 #include "runtime/device_tensors.h"
 #include "runtime/memory.h"
+#include "runtime/output_pool.h"
 #include "runtime/state.h"
 #include "runtime/string_pool.h"
 #include "treadle/error.h"
@@ -149,6 +150,7 @@ class Executor {
   void take_cache_switch(std::span<const Tensor> inputs);
   void bind_input_symbols();
   void offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+  Tensor new_host_output(DType dtype, const Shape& shape);
   void hand_over_outputs(std::span<Tensor> outputs);
   void commit_state();
 
@@ -184,6 +186,7 @@ class Executor {
   SessionMemory memory_;
   SessionState state_;
   DeviceTensors device_tensors_;
+  OutputPool output_pool_;
   std::vector<std::shared_ptr<Queue>> queues_;
 
   // The value of each shape expression, indexed by its id.
