@@ -7,6 +7,28 @@
 namespace treadle::cpu {
 namespace {
 
+// Calls `work(pixels, filters, thread)` on pieces that cover the output. A short group of outputs takes as long as a
+// whole one, so none is cut. Where they are too few, threads share out the filters too.
+template <class Work>
+void share_groups(const SlidingWindow& job, bool cuts_filters, const Threads& threads, const Work& work) {
+  const WindowAxis& width = job.axes[2];
+  const int64_t span = std::min(depthwise_group * (has_usual_width(job.axes) ? width.dilation : 1), width.output);
+  const int64_t across = divide_up(width.output, span);
+  const int64_t groups = job.output_rows() * across;
+  const int64_t panels = divide_up(job.channels, panel_width);
+  const int64_t parts =
+      cuts_filters ? std::clamp<int64_t>(4 * (threads.count() - 1) / groups, 1, divide_up(panels, 2)) : 1;
+  const auto first_pixel = [&](int64_t group) { return group / across * width.output + group % across * span; };
+  const auto compute = [&](int64_t begin, int64_t end, int thread) {
+    for (int64_t part = begin / groups; part * groups < end; ++part) {
+      work(Part{first_pixel(std::max<int64_t>(begin - part * groups, 0)),
+                first_pixel(std::min(end - part * groups, groups))},
+           Part::of(panels, parts, part).scaled(panel_width, {0, job.channels}), thread);
+    }
+  };
+  threads.run_ranges(parts * groups, divide_up(job.pixel_grain() * parts, span), compute);
+}
+
 class DepthwiseKernel : public LayerKernel, public ViewTaker, public BandKernel {
  public:
   DepthwiseKernel(const Node& node, InstructionSet set)
@@ -62,8 +84,14 @@ class DepthwiseKernel : public LayerKernel, public ViewTaker, public BandKernel 
     SlidingWindow job = job_of(args, {});
     if (panel_bytes_ > 0)
       job.weights = packed(launch.input(layer_input::weights), reinterpret_cast<float*>(args.workspace));
-    job.share_pixels(launch.threads(), [&](Part pixels, int thread) {
-      if (input_dtype() == DType::float32) return convolve_floats_(job, pixels);
+    if (input_dtype() == DType::float32) {
+      return share_groups(job, /*cuts_filters=*/true, launch.threads(), [&](Part pixels, Part filters, int /*thread*/) {
+        SlidingWindow own = job;
+        own.filters = filters;
+        convolve_floats_(own, pixels);
+      });
+    }
+    share_groups(job, /*cuts_filters=*/false, launch.threads(), [&](Part pixels, Part /*filters*/, int thread) {
       const uint8_t flip = input_dtype() == DType::int8 ? 128 : 0;
       auto* workspace = reinterpret_cast<int32_t*>(launch.thread_workspace(args.thread_workspaces, thread));
       convolve_integers_(

@@ -168,7 +168,10 @@ class BlockedGemm {
     if (share.parts > 1) return run_part(share.part, share.parts);
     const Threads& threads = share.threads;
     const int64_t rows = gemm_.rows();
-    const int64_t work = std::max(rows, weight_read_work) * packed_size(gemm_.depth() + 1, gemm_.columns);
+    // In multiply-adds of floats. A word of integers takes about two, and scaling and rounding their sum about twelve.
+    const int64_t column_work = gemm_.integers != nullptr ? 2 * gemm_.depth() + 12 : gemm_.depth() + 1;
+    const int64_t work = std::max(rows * packed_size(column_work, gemm_.columns),
+                                  weight_read_work * packed_size(gemm_.depth() + 1, gemm_.columns));
     if (work < min_piece_work && rows <= (packs_rows() ? tile_rows : max_block_rows)) {
       return compute_rows({0, rows}, {0, panels_}, 0);
     }

@@ -35,21 +35,29 @@ struct SlidingWindow {
   // For a weighted sum, `channels` counts the filters. A group has so many of them, and of the input's channels.
   int64_t group_filters = 1;
   int64_t group_channels = 1;
+  // For a weighted sum of floats: the filters to compute, which start a panel.
+  Part filters = {0, channels};
   const void* input = nullptr;
   // For a weighted sum: panels [channels / 16, taps, group_channels, 16].
   const void* weights = nullptr;
   // That of a pool holds only the output.
   Epilogue epilogue = {};
 
-  // Calls `work(pixels, thread)` on ranges that cover the output.
-  template <class Work>
-  void share_pixels(const Threads& threads, const Work& work) const {
+  int64_t output_rows() const { return batch * axes[0].output * axes[1].output; }
+
+  // How many pixels are worth a thread's while.
+  int64_t pixel_grain() const {
     // Up to 3 x 3 taps take about as long as moving the pixel. A cancel is seen between ranges, so it also matters that
     // those of a huge window are short.
     int64_t min_pixels = 9 * min_piece_floats / (channels * group_channels);
     for (const WindowAxis& axis : axes) min_pixels /= std::clamp<int64_t>(axis.input, 1, axis.kernel);
-    threads.run_ranges(batch * axes[0].output * axes[1].output * axes[2].output,
-                       std::min(min_piece_floats / channels, min_pixels) + 1,
+    return std::min(min_piece_floats / channels, min_pixels) + 1;
+  }
+
+  // Calls `work(pixels, thread)` on ranges that cover the output.
+  template <class Work>
+  void share_pixels(const Threads& threads, const Work& work) const {
+    threads.run_ranges(output_rows() * axes[2].output, pixel_grain(),
                        [&](int64_t begin, int64_t end, int thread) { work(Part{begin, end}, thread); });
   }
 };

@@ -225,12 +225,13 @@ void convolve_pixels(const SlidingWindow& job, Part pixels) {
   int64_t whole = spare_groups < 0 ? 0 : (spare_groups * job.group_filters / float_lanes + 1) * float_lanes;
   if (has_masks || job.group_filters >= float_lanes) whole = job.channels;
   for_each_output_group(job, pixels, [&, first = convolve_whole, second = convolve_rest](const OutputGroup& group) {
-    first(job, group, {0, whole});
-    if (whole < job.channels) second(job, group, {whole, job.channels});
+    const Part filters = job.filters;
+    first(job, group, {filters.begin, std::min(whole, filters.end)});
+    if (whole < filters.end) second(job, group, {std::max(whole, filters.begin), filters.end});
     if (job.epilogue.tail == nullptr) return;
-    const int64_t joined = group.output_step == job.channels ? group.count : 1;
+    const int64_t joined = group.output_step == filters.size() ? group.count : 1;
     for (int64_t index = 0; index < group.count; index += joined)
-      job.epilogue.finish(group.output_offset + index * group.output_step, joined * job.channels);
+      job.epilogue.finish(group.output_offset + index * group.output_step + filters.begin, joined * filters.size());
   });
 }
 
