@@ -61,13 +61,13 @@ def scatter_of(series: Mapping[str, Sequence[tuple[float, float, str]]]) -> str:
 
     def place(error: float, gain: float) -> tuple[float, float]:
         across = min(max((math.log10(error) + 5) / 5, 0), 1)
-        return left + across * (WIDTH - left - 200), bottom - math.log2(gain / 0.8) / 3 * (bottom - top)
+        return left + across * (WIDTH - left - 200), bottom - math.log2(gain / 0.8) / 3.4 * (bottom - top)
 
     parts = [_box(0, 0, WIDTH, height, "white"), _text(12, 20, "Times as fast as float32, against relative RMS error.")]
     for power in range(-5, 1):
         x, _ = place(10**power, 1)
         parts += [_box(x, top, 1, bottom - top, "#ddd"), _text(x, bottom + 16, f"{10**power:g}", "middle")]
-    for gain in 1, 1.5, 2, 3, 4, 6:
+    for gain in 1, 1.5, 2, 3, 4, 6, 8:
         x, y = place(1, gain)
         parts += [_box(left, y, x - left, 1, "#333" if gain == 1 else "#ddd"), _text(left - 8, y + 4, f"{gain}", "end")]
     for index, (title, points) in enumerate(series.items()):

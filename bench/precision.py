@@ -4,17 +4,20 @@ import argparse
 import math
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
 
+import treadle
 from bench import real_inputs
 from bench.chart import scatter_of
-from bench.decoders import SMOLLM
+from bench.decoders import SMOLLM, WHISPER_PROMPT, WHISPER_TOKENS, text_feeds, transcribe
 from bench.decoding import open_decoder
 from bench.measure import Contender, Prepared, race
 from bench.page import PAGE, with_sections
@@ -26,6 +29,7 @@ from zoo.models import ORIGINALS, path_of
 
 PRECISION_PAGE = PAGE.with_name("precision.md")
 MINILM, RERANKER = "Xenova/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
+SMOLLM_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BUDGETS = (0.002, 0.01, 0.05)
 SAMPLES = 8
 PASSAGES = 4
@@ -41,6 +45,10 @@ class Study:
     samples: Callable[[], list[Feed]] = list
     """Other inputs than the feeds. With these, the budgets are tried too."""
     program: Program = single_call
+    parts: Mapping[str, dict[str, Any]] | None = None
+    """Its models in the zoo, each with its options. By default it is the one that has the study's name."""
+    is_calibrated: bool = False
+    """Whether int8 is also tried with the samples, and the peers run a file that is quantised statically on them."""
 
 
 def _nearest_sentences(answers: Answers) -> Any:
@@ -68,7 +76,7 @@ def _pairs() -> list[Feed]:
 
 
 def _story() -> list[Feed]:
-    (encoding,) = real_inputs.token_ids("HuggingFaceTB/SmolLM2-135M-Instruct", [" ".join(real_inputs.sentences(4))])
+    (encoding,) = real_inputs.token_ids(SMOLLM_REPOSITORY, [" ".join(real_inputs.sentences(4))])
     return [{"ids": np.array([encoding.ids[:48]], np.int64)}]
 
 
@@ -86,32 +94,104 @@ def decode_singly(runtime: Runtime, files: Sequence[Path], threads: int) -> Run:
     return run
 
 
+def _speech_with_transcript() -> list[Feed]:
+    """The tokens are those that the float32 model chooses greedily."""
+    (feed,) = real_inputs.speech()
+    (hidden,) = treadle.compile(path_of("whisper-encoder")).run(feed).values()
+    decoder = treadle.Session(treadle.compile(path_of("whisper-decoder"), state="auto"))
+    ids, tokens = np.array([WHISPER_PROMPT]), []
+    for _ in range(WHISPER_TOKENS - 1):
+        ids = decoder.run({"input_ids": ids, "encoder_hidden_states": hidden})["logits"][:, -1:].argmax(axis=-1)
+        tokens.append(ids)
+    return [feed | {"ids": np.concatenate(tokens, axis=1)}]
+
+
+def transcribe_whole(runtime: Runtime, files: Sequence[Path], threads: int) -> Run:
+    run = transcribe(runtime, files, threads)
+    return lambda feed: [np.array(run(feed))]
+
+
+def _next_tokens(answers: Answers) -> Any:
+    return answers[0][0].argmax(axis=-1)
+
+
+def _other_speech() -> list[Feed]:
+    return [feed for start in range(SAMPLES) for feed in real_inputs.speech(30 + start, 30 - start)]
+
+
+def _other_stories() -> list[Feed]:
+    texts = real_inputs.sentences(4 + 2 * SAMPLES)[4:]
+    encodings = real_inputs.token_ids(
+        SMOLLM_REPOSITORY, [" ".join(pair) for pair in zip(texts[::2], texts[1::2], strict=True)]
+    )
+    return [text_feeds(np.array([encoding.ids], np.int64), len(encoding.ids))[0] for encoding in encodings]
+
+
+# The mean and the deviation of each colour.
+IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+CENTRED = [0.5] * 3, [0.5] * 3
+STATEFUL = {"state": "auto"}
 STUDIES = {
     "minilm": Study("MiniLM", lambda: _texts()[SAMPLES:], _nearest_sentences, lambda: _texts()[:SAMPLES]),
     "reranker": Study("reranker", lambda: _pairs()[SAMPLES:], _best_passages, lambda: _pairs()[:SAMPLES]),
     "resnet50": Study(
-        "ResNet-50", lambda: real_inputs.photographs([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[::2], _classes
+        "ResNet-50",
+        lambda: real_inputs.photographs(*IMAGENET)[::2],
+        _classes,
+        lambda: real_inputs.photographs(*IMAGENET, real_inputs.OTHER_PHOTOGRAPHS),
+        is_calibrated=True,
     ),
-    "vit": Study("ViT-base", lambda: real_inputs.photographs([0.5] * 3, [0.5] * 3)[::4], _classes),
-    "whisper-encoder": Study("Whisper-tiny's encoder", real_inputs.speech),
-    "smollm2": Study("SmolLM2-135M, decoding", _story, program=decode_singly),
+    "vit": Study(
+        "ViT-base",
+        lambda: real_inputs.photographs(*CENTRED)[::4],
+        _classes,
+        lambda: real_inputs.photographs(*CENTRED, real_inputs.OTHER_PHOTOGRAPHS),
+    ),
+    "whisper": Study(
+        f"Whisper-tiny, 30 s to {WHISPER_TOKENS} tokens",
+        _speech_with_transcript,
+        _next_tokens,
+        program=transcribe_whole,
+        parts={"whisper-encoder": {}, "whisper-decoder": STATEFUL},
+    ),
+    "whisper-encoder": Study("Whisper-tiny's encoder", real_inputs.speech, samples=_other_speech),
+    "smollm2": Study(
+        "SmolLM2-135M, decoding", _story, samples=_other_stories, program=decode_singly, parts={"smollm2": STATEFUL}
+    ),
 }
 
 
-def _with_float16_operands(source: Path, target: Path) -> Path:
-    """The same model, with the operands of each product rounded to float16."""
-    model = onnx.load(source)
+def _round_operands(graph: onnx.GraphProto) -> None:
     nodes = []
-    for index, node in enumerate(model.graph.node):
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _round_operands(attribute.g)
         for side in (0, 1) if node.op_type in ("MatMul", "Gemm", "Conv") else ():
-            narrow, wide = f"narrow_{index}_{side}", f"wide_{index}_{side}"
+            narrow, wide = (f"{node.output[0]}_{form}_{side}" for form in ("narrow", "wide"))
             nodes.append(onnx.helper.make_node("Cast", [node.input[side]], [narrow], to=onnx.TensorProto.FLOAT16))
             nodes.append(onnx.helper.make_node("Cast", [narrow], [wide], to=onnx.TensorProto.FLOAT))
             node.input[side] = wide
         nodes.append(onnx.NodeProto.FromString(node.SerializeToString()))
-    model.graph.ClearField("node")
-    model.graph.node.extend(nodes)
-    onnx.save(model, target)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+
+
+def _with_float16_operands(source: Path, folder: Path) -> Path:
+    """The same model, with the operands of each product rounded to float16."""
+    model = onnx.load(source)
+    _round_operands(model.graph)
+    onnx.save(model, folder / source.name)
+    return folder / source.name
+
+
+def _quantized_statically(name: str, samples: Sequence[Feed], folder: Path) -> Path:
+    quantization, remaining = import_module("onnxruntime.quantization"), iter(samples)
+    reader = SimpleNamespace(get_next=lambda: next(remaining, None))
+    target = folder / f"{name}-static.onnx"
+    quantization.quantize_static(
+        path_of(name), target, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
     return target
 
 
@@ -133,26 +213,31 @@ def _task_text(study: Study, answers: Answers, exact: Answers, feeds: Sequence[F
 
 def measure_study(name: str, settings: Settings) -> tuple[list[list[str]], list[tuple[float, float, str]]]:
     """Gives rows of the table, and Treadle's points of the plot."""
-    study, source = STUDIES[name], path_of(name)
+    study = STUDIES[name]
+    parts = {path_of(part): options for part, options in (study.parts or {name: {}}).items()}
     feeds, samples = study.feeds(), study.samples()
-    common: dict[str, Any] = {"state": "auto"} if study.program is decode_singly else {}
     modes: dict[str, dict[str, Any]] = {"float32": {}} | {
         mode: {"precision": mode} for mode in ("int16", "int8", "int4")
     }
+    if study.is_calibrated:
+        modes["int8 with samples"] = {"precision": "int8", "samples": samples}
     modes |= {f"max_error {budget}": {"max_error": budget, "samples": samples} for budget in BUDGETS if samples}
     contenders = []
     for title, options in modes.items():
         start = time.perf_counter()
-        compiled = settings.compiled(source, **common, **options)
+        compiled = [settings.compiled(source, **common, **options) for source, common in parts.items()]
         took = f", compiled in {time.perf_counter() - start:.0f} s" if "samples" in options else ""
-        contenders.append(Contender(title + took, Treadle, [compiled]))
-    if f"{name}-int8" in ORIGINALS:
-        contenders += [Contender(f"{peer.title}, int8", peer, [path_of(f"{name}-int8")]) for peer in settings.peers]
-    workload = Workload(name, study.title, lambda _: [source], study.feeds, study.program)
-    outcomes, answers = race(contenders, Prepared(workload, [source], contenders[0].files, feeds), 1, settings.rounds)
+        contenders.append(Contender(title + took, Treadle, compiled))
+    if study.is_calibrated or f"{name}-int8" in ORIGINALS:
+        file = _quantized_statically(name, samples, settings.folder) if study.is_calibrated else path_of(f"{name}-int8")
+        contenders += [Contender(f"{peer.title}, int8", peer, [file]) for peer in settings.peers]
+    workload = Workload(name, study.title, lambda _: [*parts], study.feeds, study.program)
+    outcomes, answers = race(contenders, Prepared(workload, [*parts], contenders[0].files, feeds), 1, settings.rounds)
 
-    rounded = settings.compiled(_with_float16_operands(source, settings.folder / f"{name}.onnx"), **common)
-    run = study.program(Treadle(), [rounded], 1)
+    rounded = [
+        settings.compiled(_with_float16_operands(source, settings.folder), **common) for source, common in parts.items()
+    ]
+    run = study.program(Treadle(), rounded, 1)
     results = [[*(result if isinstance(result, list) else result.values())] for result in map(run, feeds)]
     rows, points = [], []
     for contender, outcome, own in zip(contenders, outcomes, answers, strict=True):

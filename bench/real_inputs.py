@@ -35,11 +35,15 @@ def encoder_feeds(repository: str, texts: Sequence[Any]) -> list[Feed]:
     return feeds
 
 
-def photographs(mean: Sequence[float], deviation: Sequence[float]) -> list[Feed]:
-    """Two crops of each of four photographs that come with scikit-image."""
+PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
+OTHER_PHOTOGRAPHS = ("camera", "coins", "hubble_deep_field", "immunohistochemistry")
+
+
+def photographs(mean: Sequence[float], deviation: Sequence[float], names: Sequence[str] = PHOTOGRAPHS) -> list[Feed]:
+    """Two crops of each of some photographs that come with scikit-image."""
     data, transform = import_module("skimage.data"), import_module("skimage.transform")
     feeds: list[Feed] = []
-    for image in data.astronaut(), data.chelsea(), data.coffee(), data.rocket():
+    for image in (np.atleast_3d(getattr(data, name)()) for name in names):
         side = min(image.shape[:2]) * 7 // 8
         for crop in image[:side, :side], image[-side:, -side:]:
             pixels = (transform.resize(crop, (224, 224)) - mean) / deviation
@@ -47,10 +51,12 @@ def photographs(mean: Sequence[float], deviation: Sequence[float]) -> list[Feed]
     return feeds
 
 
-def speech() -> list[Feed]:
-    """Whisper's features for 30 s of speech: 80 bands on Slaney's mel scale, from frames of 25 ms."""
+def speech(start: float = 0, seconds: float = 30) -> list[Feed]:
+    """Whisper's features for speech that is padded to 30 s: 80 bands on Slaney's mel scale, from frames of 25 ms."""
     with wave.open(str(shared_file("silero_test.wav")), "rb") as sound:
-        samples = np.frombuffer(sound.readframes(480_000), "<i2") / 32768
+        sound.setpos(round(start * 16_000))
+        samples = np.frombuffer(sound.readframes(round(seconds * 16_000)), "<i2") / 32768
+    samples = np.pad(samples, (0, 480_000 - len(samples)))
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200, "reflect"), 400)[::160][:3000]
     power = np.abs(np.fft.rfft(frames * np.hanning(401)[:400])) ** 2
     mels = np.linspace(0, 15 + 27 * np.log(8) / np.log(6.4), 82)

@@ -133,6 +133,7 @@ RECIPES: dict[str, Callable[..., None]] = {
     "minilm-fp16": to_float16,
     "minilm-int8": to_int8,
     "reranker-int8": to_int8,
+    "smollm2-int8": to_int8,
     "vit-int8": to_int8,
     "whisper-encoder-int8": to_int8,
     "minilm-q4": to_four_bits,

@@ -24,6 +24,7 @@ ORIGINALS = {
     "minilm-fp16": "minilm",
     "minilm-int8": "minilm",
     "reranker-int8": "reranker",
+    "smollm2-int8": "smollm2",
     "vit-int8": "vit",
     "whisper-encoder-int8": "whisper-encoder",
     "minilm-q4": "minilm",
