@@ -34,7 +34,9 @@ Pattern attention_formula() {
   const Pattern floor =
       number("floor").where([](const Value& value) { return scalar_of(&value) < selecting_mask_limit; });
   const Pattern twice_masked = sum(either({sum(scaled, "bias"), op("Where", {"bias", scaled, floor})}), "mask");
-  return blended_values(either({sum(scaled, "mask"), op("Where", {"mask", scaled, number("fill")}),
+  const Pattern biased = sum(scaled, "bias");
+  return blended_values(either({op("Where", {"shown", biased, floor}), op("Where", {"hidden", floor, biased}),
+                                sum(scaled, "mask"), op("Where", {"mask", scaled, number("fill")}),
                                 op("Where", {"hidden", number("fill"), scaled}), twice_masked, scaled}));
 }
 
@@ -91,6 +93,69 @@ Rewrite scale_of_two_scores() {
   };
 }
 
+bool joins_heads(const Type& apart, const Type& joined) {
+  return apart.rank() == 4 && joined.rank() == 3 && joined.dim(0) == apart.dim(0) * apart.dim(1) &&
+         joined.dim(1) == apart.dim(2) && joined.dim(2) == apart.dim(3);
+}
+
+bool has_joined_heads(const Value* value, const Type& apart) {
+  return value == nullptr || (value->type.rank() == 3 && value->type.dim(0) == apart.dim(0) * apart.dim(1));
+}
+
+// Parts the first axis of a value into the batch and the heads of `like`.
+Value* with_heads_apart(Builder& graph, Value* value, Value* like) {
+  if (Value* original = before_joining(value, like->type.dim(0), like->type.dim(1))) return original;
+  const Values sizes{graph.add("Shape", {like}, {{"end", 2}}), graph.add("Shape", {value}, {{"start", 1}})};
+  return graph.add("Reshape", {value, graph.add("Concat", sizes, {{"axis", 0}})}, {{"allowzero", true}});
+}
+
+// Some models take the softmax with batch and heads apart, and both products with them joined. These two part the
+// operands instead.
+Rewrite values_of_joined_heads() {
+  const Pattern weights = op("Reshape", {op("Softmax", {"scores"}).as("weights"), "shape"}).as("joined");
+  return {
+      .name = "values_of_joined_heads",
+      .pattern = op("MatMul", {weights, "v"}),
+      .when =
+          [](const Match& match) {
+            return joins_heads(match["weights"]->type, match["joined"]->type) &&
+                   has_joined_heads(match["v"], match["weights"]->type);
+          },
+      .replace =
+          [](const Match& match, Builder& graph) {
+            Value* apart =
+                graph.add("MatMul", {match["weights"], with_heads_apart(graph, match["v"], match["weights"])});
+            const Values sizes{graph.add("Shape", {match["v"]}, {{"end", 1}}),
+                               graph.add("Shape", {apart}, {{"start", 2}})};
+            return graph.add("Reshape", {apart, graph.add("Concat", sizes, {{"axis", 0}})}, {{"allowzero", true}});
+          },
+  };
+}
+
+Rewrite scores_of_joined_heads() {
+  const Pattern product = op("MatMul", {"q", "k"}).as("product");
+  return {
+      .name = "scores_of_joined_heads",
+      .pattern = op("Reshape", {either({sum(product, "bias"), product}).as("joined"), "shape"}).where(leads_to_softmax),
+      .when =
+          [](const Match& match) {
+            const Type& apart = match.root().output()->type;
+            return joins_heads(apart, match["joined"]->type) &&
+                   match["product"]->type.same_shape(match["joined"]->type) && has_joined_heads(match["k"], apart) &&
+                   has_joined_heads(match["bias"], apart) &&
+                   before_joining(match["q"], apart.dim(0), apart.dim(1)) != nullptr;
+          },
+      .replace =
+          [](const Match& match, Builder& graph) {
+            const Type& apart = match.root().output()->type;
+            Value* q = before_joining(match["q"], apart.dim(0), apart.dim(1));
+            Value* scores = graph.add("MatMul", {q, with_heads_apart(graph, match["k"], q)});
+            return match["bias"] != nullptr ? graph.add("Add", {scores, with_heads_apart(graph, match["bias"], q)})
+                                            : scores;
+          },
+  };
+}
+
 // Here batch and heads are joined into one axis for the products, and apart for the mask.
 Pattern joined_attention_formula() {
   const Pattern scaled = scaled_product(op("Transpose", {"k"}).as("transposed")).as("scores");
@@ -99,7 +164,9 @@ Pattern joined_attention_formula() {
   return op("Reshape", {blended_values(either({masked, scaled})), "output_shape"});
 }
 
-Value* mask_of(const Match& match) { return match["mask"] != nullptr ? match["mask"] : match["hidden"]; }
+Value* mask_of(const Match& match) {
+  return match["mask"] != nullptr ? match["mask"] : match["shown"] != nullptr ? match["shown"] : match["hidden"];
+}
 
 // The operator takes its heads from q, and its keys from k, where the formula would broadcast them.
 bool shapes_fit_attention(const Match& match) {
@@ -143,8 +210,11 @@ Value* build_attention(const Match& match, Builder& graph, const Values& operand
   write_head_layouts({q.layout, k.layout, v.layout}, attributes);
   if (match["guard"] != nullptr) attributes.set({"zero_rows", "nan"});
   if (match["fill"] != nullptr) attributes.set({"mask_fill", number_in(match, "fill")});
-  Value* mask = match["hidden"] != nullptr ? graph.add("Not", {match["hidden"]}) : match["mask"];
-  if (Value* bias = match["bias"]) {
+  Value* mask = match["hidden"] != nullptr ? graph.add("Not", {match["hidden"]}) : mask_of(match);
+  if (Value* bias = match["bias"]; bias != nullptr && match["mask"] == nullptr) {
+    attributes.set({"mask_selects", true});
+    mask = graph.add("Where", {mask, bias, graph.scalar_like(number_in(match, "floor"), bias)});
+  } else if (bias != nullptr) {
     if (match["floor"] != nullptr) {
       attributes.set({"mask_selects", true});
       bias = graph.add("Where", {bias, graph.scalar_like(0, mask), graph.scalar_like(number_in(match, "floor"), mask)});
@@ -210,9 +280,10 @@ bool fuse_attention(Graph& graph) {
   // The joined form contains the plain one, which would be met first.
   static const std::vector<Rewrite> joined{joined_attention()};
   static const std::vector<Rewrite> plain{plain_attention()};
-  static const std::vector<Rewrite> respellings{mask_of_windows(), scale_of_two_scores()};
+  static const std::vector<Rewrite> respellings{mask_of_windows(), scale_of_two_scores(), scores_of_joined_heads(),
+                                                values_of_joined_heads()};
   bool changed = apply_rewrites(graph, respellings);
-  // The windows' shape was read from a node that the match must have to itself.
+  // Shapes were read from nodes that the match must have to itself.
   if (changed) simplify(graph);
   changed = apply_rewrites(graph, joined) || changed;
   return apply_rewrites(graph, plain) || changed;

@@ -31,3 +31,47 @@ def test_it_is_fused_and_gives_the_same(scores):
     model = treadle.compile(source)
     assert "Softmax" not in operators_of(model)
     assert_close(model.run(feed), run_onnxruntime(source, feed))
+
+
+@pytest.mark.parametrize("selection", ["Where(hidden, floor, apart)", "Where(hidden, apart, floor)"])
+def test_attention_with_joined_heads_and_tiled_relative_positions(selection):
+    source = parse_model(f"""g (float[b,2,n,4] q4, float[b,2,n,4] k4, float[b,2,n,4] v4, bool[b,1,n,n] hidden,
+            int64[n] distances) => (float[b,2,n,4] y)
+            <int64[1] any = {{-1}}, int64[2] ones = {{1, 1}}, float floor = {{-3.4e38}}, float two = {{2}},
+             float[2,3,4] table = {{{", ".join(str(index % 7 - 3) for index in range(24))}}}> {{
+        batch = Shape<end = 1>(q4)
+        rest = Shape<start = 2>(q4)
+        joined = Concat<axis = 0>(any, rest)
+        q = Reshape(q4, joined)
+        k = Reshape(k4, joined)
+        v = Reshape(v4, joined)
+        turned = Transpose<perm = [0, 2, 1]>(k)
+        scaled = Div(turned, two)
+        content = MatMul(q, scaled)
+        repeats = Concat<axis = 0>(batch, ones)
+        tiled = Tile(table, repeats)
+        positions = Transpose<perm = [0, 2, 1]>(tiled)
+        by_distance = MatMul(q, positions)
+        bias = Gather<axis = 2>(by_distance, distances)
+        scores = Add(content, bias)
+        outer = Shape<end = 3>(q4)
+        keys = Shape(distances)
+        square = Concat<axis = 0>(outer, keys)
+        apart = Reshape(scores, square)
+        masked = {selection}
+        weights = Softmax(masked)
+        flat_square = Concat<axis = 0>(any, keys, keys)
+        flat = Reshape(weights, flat_square)
+        blended = MatMul(flat, v)
+        whole = Shape(q4)
+        y = Reshape(blended, whole)
+    }}""")
+    random = np.random.default_rng(0)
+    feed = {name: random.standard_normal((3, 2, 5, 4), np.float32) for name in ("q4", "k4", "v4")}
+    feed |= {"hidden": random.random((3, 1, 5, 5)) < 0.4, "distances": np.array([0, 1, 2, 2, 1])}
+    # A query with no key left, or with all of them, weighs them as the formula does.
+    feed["hidden"][0, 0, 0], feed["hidden"][0, 0, 1] = True, False
+    model = treadle.compile(source)
+    assert "DotProductAttention" in operators_of(model)
+    assert not {"Softmax", "Tile"} & set(operators_of(model))
+    assert_close(model.run(feed), run_onnxruntime(source, feed))
