@@ -103,7 +103,7 @@ def _speech_with_transcript() -> list[Feed]:
     for _ in range(WHISPER_TOKENS - 1):
         ids = decoder.run({"input_ids": ids, "encoder_hidden_states": hidden})["logits"][:, -1:].argmax(axis=-1)
         tokens.append(ids)
-    return [feed | {"ids": np.concatenate(tokens, axis=1)}]
+    return [{**feed, "ids": np.concatenate(tokens, axis=1)}]
 
 
 def transcribe_whole(runtime: Runtime, files: Sequence[Path], threads: int) -> Run:
