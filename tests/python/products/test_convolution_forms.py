@@ -76,3 +76,11 @@ def test_weights_that_could_saturate_give_exact_sums(cpu_registry, lowest, share
 def test_products_of_doubles(cpu_registry, left, right):
     feed = {"a": normal(*left).astype(np.float64), "b": normal(*right).astype(np.float64) / 3}
     check_against_reference(single_node_model("MatMul", feed), [feed], cpu_registry, tolerance=1e-13)
+
+
+@pytest.mark.parametrize(("taps", "pads"), [(3, [1, 1]), (7, [6, 0]), (3, [9, 0])])
+def test_a_signal_of_free_length_may_be_as_short_as_one_sample(cpu_registry, taps, pads):
+    constants = {"w": normal(64, 64, taps), "b": normal(64)}
+    source = single_node_model("Conv", {"x": (np.float32, ["batch", 64, "length"])}, constants=constants, pads=pads)
+    feeds = [{"x": normal(2, 64, length)} for length in (1, 2, 4, 5, 90)]
+    assert uses_winograd(check_against_reference(source, feeds, cpu_registry, tolerance=3e-5))

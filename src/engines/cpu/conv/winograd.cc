@@ -31,6 +31,8 @@ struct WinogradPlan {
   int64_t tiles;
   int64_t tile_blocks;
   int64_t filter_parts;
+  // A signal turns out to fit one tile, where reading the transformed weights would take longer than the plain ones.
+  bool is_direct;
   // The first is that of dense pixels too, and the second 0 for them.
   int64_t input_pitch;
   int64_t output_pitch;
@@ -128,6 +130,7 @@ class WinogradKernel : public LayerKernel, public ViewTaker, public BandKernel {
     plan.tiles_down = down_.count_along(plan.height);
     plan.tiles_across = across_.count_along(plan.width);
     plan.tiles = x.dim(0) * plan.depth.output * plan.tiles_down * plan.tiles_across;
+    plan.is_direct = layout_.line_axis != 0 && !layout_.is_integer && plan.tiles == x.dim(0);
     plan.input_pitch = pitches_of(tiling).input(layer_input::x, layout_.channels);
     plan.output_pitch = pitches_of(tiling).output(0);
     cut_into_pieces(plan, tiling.thread_count());
@@ -257,7 +260,8 @@ class WinogradKernel : public LayerKernel, public ViewTaker, public BandKernel {
     TilePlace tile;
     for (int64_t index = tiles.begin; index < tiles.end; ++index) {
       place_tile(*call.args.plan, index, tile);
-      if (transform_input(call, tile, {workspace + input_offsets_[count], inputs.stride})) {
+      if (!call.args.plan->is_direct &&
+          transform_input(call, tile, {workspace + input_offsets_[count], inputs.stride})) {
         outputs[count++] = tile.output;
       } else {
         convolve_directly(call, tile, filters, rest);
@@ -356,13 +360,17 @@ class WinogradKernel : public LayerKernel, public ViewTaker, public BandKernel {
       }
     }
     std::array<Run, winograd::max_layers * square_side.taps * square_side.taps> runs;
+    const ImageTile& output = tile.output;
+    size_t run_count = 0;
     for (int64_t index = 0; index < layout_.window_taps; ++index) {
       const int64_t layer = index / layout_.taps;
       const int64_t tap = index % layout_.taps;
-      runs[index] = {layer * layer_floats + tap / across_.taps * patch_row + tap % across_.taps * channels,
-                     tap * depth_ + layer * channels};
+      // A row of taps that meets only padding adds nothing.
+      const IndexRange inside = tile.inputs[layer].rows;
+      if (tap / across_.taps >= inside.end || tap / across_.taps + output.rows.end <= inside.begin) continue;
+      runs[run_count++] = {layer * layer_floats + tap / across_.taps * patch_row + tap % across_.taps * channels,
+                           tap * depth_ + layer * channels};
     }
-    const ImageTile& output = tile.output;
     Gemm gemm{.kernel = &micro_kernel_,
               .input = patch,
               .weights = word_at(call.args.weights, filters.begin / panel_width * panel_stride_ +
@@ -373,7 +381,7 @@ class WinogradKernel : public LayerKernel, public ViewTaker, public BandKernel {
                             {},
                             {output.rows.end, patch_row, output.row_stride},
                             {output.columns.end, channels, output.pixel_stride}}},
-              .runs = std::span(runs).first(layout_.window_taps),
+              .runs = std::span(runs).first(run_count),
               .run_length = channels,
               .columns = filters.size(),
               .panel_stride = panel_stride_};
