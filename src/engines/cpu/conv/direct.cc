@@ -312,11 +312,13 @@ class ConvolutionKernel : public LayerKernel, public ViewTaker, public BandKerne
       for (const Phase& phase : std::span(plan.phases(), plan.phase_count))
         multiply(gemm_of(operands, group, phase), share);
     };
-    if (groups_ > 1 || plan.phase_count == 1 || threads.count() == 1)
-      return for_each_group(groups_, work, threads, multiply_phases);
-    // One job takes a part of every phase for each piece, so that small phases need no fork of their own.
-    const int64_t parts =
-        std::clamp<int64_t>(work / min_piece_work, 1, threads.count() * (threads.count() <= 4 ? 2 : 1));
+    if (groups_ > 1 || plan.phase_count == 1) return for_each_group(groups_, work, threads, multiply_phases);
+    // Each piece takes a part of every phase, so that small phases need no fork of their own. Those of a transposed
+    // convolution all read the whole image, so a part of it is small enough to stay in the cache.
+    constexpr int64_t cached_floats = 32 << 10;
+    const int64_t shares = threads.count() * (threads.count() > 1 && threads.count() <= 4 ? 2 : 1);
+    const int64_t cached = is_transposed_ ? plan.sizes.elements_of(plan.stored) / cached_floats : 0;
+    const int64_t parts = std::clamp<int64_t>(work / min_piece_work, 1, round_up(std::max<int64_t>(cached, 1), shares));
     threads.run(parts, [&](int64_t part, int thread) { multiply_phases(0, GemmShare(part, parts), thread); });
   }
 

@@ -172,7 +172,8 @@ class BlockedGemm {
     const int64_t column_work = gemm_.integers != nullptr ? 2 * gemm_.depth() + 12 : gemm_.depth() + 1;
     const int64_t work = std::max(rows * packed_size(column_work, gemm_.columns),
                                   weight_read_work * packed_size(gemm_.depth() + 1, gemm_.columns));
-    if (work < min_piece_work && rows <= (packs_rows() ? tile_rows : max_block_rows)) {
+    const bool is_short = work < min_piece_work || (threads.count() == 1 && rows <= tile_rows);
+    if (is_short && rows <= (packs_rows() ? tile_rows : max_block_rows)) {
       return compute_rows({0, rows}, {0, panels_}, 0);
     }
     const int64_t workers = std::clamp<int64_t>(work / min_piece_work, 1, threads.count());

@@ -170,13 +170,16 @@ template <class Tiles>
 void compute_strip(const Block& strip) {
   static constexpr auto kinds = list_tile_kinds<Tiles>(std::make_integer_sequence<int, tile_rows * max_tile_vectors>());
   const int vectors = divide_up(strip.columns, float_lanes);
+  // A single tile reads its own weights as fast as they arrive.
+  if (strip.rows <= Tiles::rows_of(vectors)) {
+    return kinds[(strip.rows - 1) * max_tile_vectors + vectors - 1](
+        strip, 0, strip.rows, {strip.next_weights * int64_t{sizeof(float)}, line_bytes});
+  }
   // Tiles of nearly equal height keep more sums in flight than full ones and a remainder do.
   const int tiles = (strip.rows - 1) / Tiles::rows_of(vectors) + 1;
   const int height = (strip.rows - 1) / tiles + 1;
   const int tall_tiles = strip.rows - tiles * (height - 1);
-  // A single tile reads its own weights as fast as they arrive.
-  Lookahead ahead{strip.next_weights * int64_t{sizeof(float)},
-                  tiles == 1 ? line_bytes : (int{group_steps * line_bytes} - 1) / tiles + 1};
+  Lookahead ahead{strip.next_weights * int64_t{sizeof(float)}, (int{group_steps * line_bytes} - 1) / tiles + 1};
   const int kind = (height - 1) * max_tile_vectors + vectors - 1;
   const int tall_rows = tall_tiles * height;
   kinds[kind](strip, 0, tall_rows, ahead);
