@@ -239,8 +239,8 @@ class OperatorCase:
 
     @property
     def tolerance(self) -> float:
-        """As a share of the largest output. ONNX Runtime rounds an interpolated byte down, and 9 is the largest."""
-        return 0.12 if self.line.startswith("Resize") and self.dtype == "uint8" else 2e-3
+        """As a share of the largest output. ONNX Runtime rounds an interpolated byte down, and 8 is the largest."""
+        return 1 / 8 + 2e-3 if self.line.startswith("Resize") and self.dtype == "uint8" else 2e-3
 
     def build(self) -> tuple[onnx.ModelProto, dict[str, Array]]:
         call, _, count = self.line.partition(" -> ")

@@ -49,12 +49,19 @@ template <class T>
 void hardmax_of_line(std::span<T> line) {
   T* winner = line.data();
   T largest = *winner;
-  for (T& value : line) {
-    if (value <= largest) [[likely]]
-      continue;
-    winner = &value;
-    largest = value;
-    if (std::isnan(value)) break;
+  // Few blocks hold a new largest, which vectors can tell.
+  constexpr size_t block = 32;
+  for (size_t first = 0; first < line.size() && !std::isnan(largest); first += block) {
+    int larger = 0;
+    if (first + block <= line.size()) {
+      for (size_t index = 0; index < block; ++index) larger += line[first + index] <= largest ? 0 : 1;
+      if (larger == 0) continue;
+    }
+    for (T& value : line.subspan(first, std::min(block, line.size() - first))) {
+      if (value <= largest || std::isnan(largest)) continue;
+      winner = &value;
+      largest = value;
+    }
   }
   std::fill(line.begin(), line.end(), T{0});
   *winner = 1;

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treadle
-from support import single_node_model
+from support import engines_of, single_node_model
 
 SPECIAL = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 88.72, 88.73, -103.9, -104.1, 3.4e38], np.float32)
 FLOATS = np.concatenate([np.arange(0, 2**32, 40009).astype(np.uint32).view(np.float32), SPECIAL])
@@ -78,3 +78,28 @@ def test_float16_casts_are_exact(cpu_registry):
     np.testing.assert_array_equal(run_on(halves, "Cast", cpu_registry, to=1), wide)
     x = np.concatenate([FLOATS, wide, (wide[:-1] + wide[1:]) / 2, np.float32([65519.99, 65520])])
     np.testing.assert_array_equal(run_on(x, "Cast", cpu_registry, to=10), x.astype(np.float16))
+
+
+@pytest.mark.parametrize(("op", "function"), [("Exp", np.exp), ("Tanh", np.tanh)])
+def test_functions_of_doubles_are_within_a_few_units_in_the_last_place(cpu_registry, op, function):
+    random = np.random.default_rng(0)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 709.78, 709.79, -745.1, -745.2, 1e300, -1e300]
+    x = np.concatenate(
+        [random.uniform(-750, 720, 4001), random.normal(size=4000) * 10 ** random.uniform(-20, 1, 4000), edges]
+    )
+    model = treadle.compile(single_node_model(op, {"x": x}), registry=cpu_registry)
+    assert engines_of(model) == {"cpu"}
+    (y,) = model.run({"x": x}).values()
+    with np.errstate(all="ignore"):
+        expected = function(x)
+    np.testing.assert_allclose(y, expected, rtol=4 * 2.0**-52, atol=5e-324)
+    np.testing.assert_array_equal(np.signbit(y[~np.isnan(x)]), np.signbit(expected[~np.isnan(x)]))
+
+
+def test_a_double_is_rounded_to_float16_once(cpu_registry):
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(float)
+    ties = (halves + np.append(halves[1:], 65536)) / 2
+    x = np.concatenate([ties, np.nextafter(ties, 0), -np.nextafter(ties, np.inf), [np.nan, np.inf, 1e300, 1e-300]])
+    (y,) = treadle.compile(single_node_model("Cast", {"x": x}, to=10), registry=cpu_registry).run({"x": x}).values()
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(y, x.astype(np.float16))

@@ -222,3 +222,9 @@ def test_random_numbers_follow_their_distributions():
 def test_only_a_seed_makes_draws_repeat():
     assert np.array_equal(*draw("RandomUniform", {}, shape=[16], seed=0.5))
     assert not np.array_equal(*draw("RandomUniform", {}, shape=[16]))
+
+
+def test_hardmax_marks_the_first_largest_of_a_long_line():
+    x = noise(5, 101)
+    x[1, [40, 70]], x[2, 100], x[3, [33, 90]], x[4, 0] = 9, 9, np.nan, np.nan
+    check("Hardmax", [x], np.eye(101, dtype=np.float32)[x.argmax(axis=1)])

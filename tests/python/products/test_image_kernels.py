@@ -169,3 +169,11 @@ def test_narrow_groups_with_any_window(cpu_registry, channels, filters, taps, st
         )
         feed = {name: value for name, value in inputs.items() if name not in given}
         check_against_reference(source, [feed], cpu_registry)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_pooling_one_wide_channel(cpu_registry, op, stride):
+    feed = {"x": normal(2, 1, 5, 191)}
+    source = single_node_model(op, feed, kernel_shape=[3, 3], strides=[1, stride], pads=[1, 1, 1, 1])
+    check_against_reference(source, [feed], cpu_registry)

@@ -140,6 +140,7 @@ class Lowering {
     // float32 holds every byte, and every int32 that float16 does not take to infinity.
     const bool passes_float32 = size_of(dtypes_[x]) == 1 || dtypes_[x] == DType::int32;
     if (passes_float32 && to == DType::float16) return cast(cast(x, DType::float32), to);
+    if (dtypes_[x] == DType::float64 && to == DType::float16) return cast(emit("RoundToOdd", {x}), to);
     return append(entry != nullptr ? *entry : StepEntry{"Cast", cast_singly, dtypes_[x], to}, {x}, {});
   }
 

@@ -7,13 +7,6 @@
 namespace treadle {
 namespace {
 
-// Away from 0 nothing cancels, and the C library's exponential is several times as fast as its tanh.
-double hyperbolic_tangent(double x) {
-  if (!(std::abs(x) > 0.125)) return std::tanh(x);
-  const double small = std::exp(-2 * std::abs(x));
-  return std::copysign((1 - small) / (1 + small), x);
-}
-
 struct ElementaryFunction {
   const char* name;
   double (*apply)(double);
@@ -30,7 +23,7 @@ constexpr ElementaryFunction elementary_functions[] = {
     {"Log1p", [](double x) { return std::log1p(x); }},     {"Reciprocal", [](double x) { return 1 / x; }},
     {"Round", [](double x) { return std::nearbyint(x); }}, {"Sin", [](double x) { return std::sin(x); }},
     {"Sinh", [](double x) { return std::sinh(x); }},       {"Sqrt", [](double x) { return std::sqrt(x); }},
-    {"Tan", [](double x) { return std::tan(x); }},         {"Tanh", hyperbolic_tangent},
+    {"Tan", [](double x) { return std::tan(x); }},         {"Tanh", [](double x) { return std::tanh(x); }},
 };
 
 }  // namespace

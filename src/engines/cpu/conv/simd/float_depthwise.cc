@@ -159,7 +159,9 @@ HWY_INLINE void convolve_lanes(const SlidingWindow& job, const OutputGroup& grou
       add_taps<Taps, Stride, Known>(image, reader, row, weights, sums, outputs);
   } else {
     for_each_single_tap(job, group, [&](PixelRow row, int64_t tap) HWY_ATTR __attribute__((always_inline)) {
-      add_taps<1, 1, 0>(image, reader, row, weights + tap * tap_floats, sums, outputs);
+      constexpr uint32_t all = (1U << depthwise_group) - 1;
+      row.inside == all ? add_taps<1, 1, all>(image, reader, row, weights + tap * tap_floats, sums, outputs)
+                        : add_taps<1, 1, 0>(image, reader, row, weights + tap * tap_floats, sums, outputs);
     });
   }
 

@@ -1,7 +1,9 @@
 // Steps for the types other than float32, as plain loops that the compiler turns into vectors.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 #include <utility>
 
@@ -11,6 +13,8 @@
 #define HWY_TARGET_INCLUDE "engines/cpu/elementwise/simd/plain_steps.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "engines/cpu/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
@@ -109,6 +113,13 @@ double round_to_even(double x) {
 }
 double round_down(double x) { return std::floor(x); }
 double round_up(double x) { return std::ceil(x); }
+// Keeps the digits that a float has, and sets the last if any other was set. Rounding that to float16 then gives what
+// rounding the double would.
+float round_to_odd(double x) {
+  constexpr uint64_t dropped = (uint64_t{1} << 29) - 1;
+  const auto bits = std::bit_cast<uint64_t>(x);
+  return static_cast<float>(std::bit_cast<double>((bits | ((bits & dropped) + dropped)) & ~dropped));
+}
 Flag is_nan(double x) { return std::isnan(x) ? 1 : 0; }
 
 template <bool Negative, bool Positive>
@@ -122,6 +133,75 @@ void find_infinities(const StepCall& call) {
   if (call.settings.alpha != 0)
     return positive ? mapped<is_infinity<true, true>, 1>(call) : mapped<is_infinity<true, false>, 1>(call);
   positive ? mapped<is_infinity<false, true>, 1>(call) : mapped<is_infinity<false, false>, 1>(call);
+}
+
+using Doubles = hn::ScalableTag<double>;
+using DoubleVector = hn::Vec<Doubles>;
+
+// Adding this to a small double rounds it to an integer, and leaves that, with the exponent's bias, in the low bits.
+constexpr double double_rounder = 0x1.8p52 + 1023;
+
+HWY_INLINE DoubleVector two_to_the(DoubleVector whole) {
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Doubles>(), hn::Add(whole, hn::Set(Doubles(), double_rounder)));
+  return hn::BitCast(Doubles(), hn::ShiftLeft<52>(bits));
+}
+
+HWY_INLINE DoubleVector nearest_whole(DoubleVector x) {
+  return hn::Sub(hn::Add(x, hn::Set(Doubles(), double_rounder)), hn::Set(Doubles(), double_rounder));
+}
+
+// Gives e^r - 1 by Taylor's series, where x = n ln 2 + r.
+HWY_INLINE DoubleVector reduced_double_expm1(DoubleVector x, DoubleVector n) {
+  const Doubles d;
+  // The first part of ln 2 has so few bits that its product with n is exact.
+  const DoubleVector r =
+      hn::NegMulAdd(n, hn::Set(d, 0x1.a39ef35793c76p-33), hn::NegMulAdd(n, hn::Set(d, 0x1.62e42feep-1), x));
+  static constexpr auto terms = [] {
+    std::array<double, 14> inverse_factorials{1};
+    for (size_t power = 1; power < inverse_factorials.size(); ++power)
+      inverse_factorials[power] = inverse_factorials[power - 1] / static_cast<double>(power);
+    return inverse_factorials;
+  }();
+  DoubleVector tail = hn::Set(d, terms.back());
+#pragma GCC unroll 12
+  for (size_t power = terms.size() - 2; power >= 2; --power) tail = hn::MulAdd(tail, r, hn::Set(d, terms[power]));
+  return hn::MulAdd(hn::Mul(r, r), tail, r);
+}
+
+HWY_INLINE DoubleVector double_exp(DoubleVector x) {
+  const Doubles d;
+  x = at_most(at_least(x, hn::Set(d, -750.0)), hn::Set(d, 710.0));
+  const DoubleVector n = nearest_whole(hn::Mul(x, hn::Set(d, std::numbers::log2e)));
+  // Two factors reach the denormals and the top binade, which one cannot.
+  const DoubleVector half = nearest_whole(hn::Mul(n, hn::Set(d, 0.5)));
+  return hn::Mul(hn::Mul(hn::Add(reduced_double_expm1(x, n), hn::Set(d, 1.0)), two_to_the(half)),
+                 two_to_the(hn::Sub(n, half)));
+}
+
+HWY_INLINE DoubleVector double_tanh(DoubleVector x) {
+  const Doubles d;
+  const DoubleVector a = hn::Mul(at_most(hn::Abs(x), hn::Set(d, 20.0)), hn::Set(d, -2.0));
+  const DoubleVector n = nearest_whole(hn::Mul(a, hn::Set(d, std::numbers::log2e)));
+  const DoubleVector scale = two_to_the(n);
+  // This is 1 - e^a, without cancellation near 0.
+  const DoubleVector gap = hn::NegMulAdd(scale, reduced_double_expm1(a, n), hn::Sub(hn::Set(d, 1.0), scale));
+  return hn::CopySign(hn::Div(gap, hn::Sub(hn::Set(d, 2.0), gap)), x);
+}
+
+template <DoubleVector (*function)(DoubleVector)>
+void map_doubles(const StepCall& call) {
+  const Doubles d;
+  constexpr int64_t width = hn::MaxLanes(d);
+  const auto* x = static_cast<const double*>(call.operands[0]);
+  auto* y = static_cast<double*>(call.result);
+  if (call.is_scalar(0)) {
+    std::fill_n(y, call.count, hn::GetLane(function(hn::Set(d, *x))));
+    return;
+  }
+  int64_t index = 0;
+  for (; index + width <= call.count; index += width) hn::StoreU(function(hn::LoadU(d, x + index)), d, y + index);
+  if (const auto rest = static_cast<size_t>(call.count - index); rest > 0)
+    store_partial(function(load_partial(d, x + index, rest)), d, y + index, rest);
 }
 
 Flag is_true(Flag flag) { return flag != 0 ? 1 : 0; }
@@ -229,6 +309,9 @@ constexpr auto steps = joined(steps_of_width<int8_t>(), steps_of_width<int16_t>(
                                   {"Abs", mapped<magnitude, 1>, DType::float64},
                                   {"Reciprocal", mapped<reciprocal, 1>, DType::float64},
                                   {"Sqrt", mapped<square_root, 1>, DType::float64},
+                                  {"Exp", map_doubles<double_exp>, DType::float64},
+                                  {"Tanh", map_doubles<double_tanh>, DType::float64},
+                                  {"RoundToOdd", mapped<round_to_odd, 1>, DType::float64, DType::float32},
                                   {"Round", mapped<round_to_even, 1>, DType::float64},
                                   {"Floor", mapped<round_down, 1>, DType::float64},
                                   {"Ceil", mapped<round_up, 1>, DType::float64},

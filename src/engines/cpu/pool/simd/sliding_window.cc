@@ -15,6 +15,7 @@ namespace {
 
 // Neighbours along a row that are reduced together: they hide each other's latency.
 constexpr int group_pixels = 6;
+constexpr int group_vectors = 4;
 
 template <Reduction Kind>
 HWY_INLINE Vector neutral() {
@@ -49,8 +50,9 @@ class WindowRow {
     for (int64_t x = begin; x < end;) {
       const bool is_inner = x >= inner_begin && x < inner_end;
       if (job_.channels == 1 && is_inner && x + float_lanes <= inner_end && width.stride < 1 << 20) {
-        pool_neighbours(x);
-        x += float_lanes;
+        const bool fills_group = x + group_vectors * float_lanes <= inner_end;
+        fills_group ? pool_neighbours<group_vectors>(x) : pool_neighbours<1>(x);
+        x += (fills_group ? group_vectors : 1) * float_lanes;
       } else if (is_inner && x + group_pixels <= inner_end) {
         reduce_pixels<group_pixels>(x, {0, width.kernel});
         x += group_pixels;
@@ -63,22 +65,34 @@ class WindowRow {
 
  private:
   // With a single channel, each lane takes a pixel.
+  template <int Vectors>
   HWY_INLINE void pool_neighbours(int64_t x) const {
     const Floats d;
     const hn::RebindToSigned<Floats> indices;
     const auto& [depth, height, width] = job_.axes;
     const auto places = hn::Mul(hn::Iota(indices, 0), hn::Set(indices, static_cast<int32_t>(width.stride)));
-    Vector result = neutral<Kind>();
+    Vector results[Vectors];
+#pragma GCC unroll 4
+    for (Vector& result : results) result = neutral<Kind>();
     for (int64_t z = depth_taps_.begin; z < depth_taps_.end; ++z) {
       for (int64_t y = height_taps_.begin; y < height_taps_.end; ++y) {
         const int64_t row = first_input_row_ + z * depth.dilation * height.input + y * height.dilation;
         const float* input = static_cast<const float*>(job_.input) + row * width.input + width.position(x, 0);
-        for (int64_t tap = 0; tap < width.kernel; ++tap, input += width.dilation)
-          result = combine<Kind>(result, width.stride == 1 ? hn::LoadU(d, input) : hn::GatherIndex(d, input, places));
+        for (int64_t tap = 0; tap < width.kernel; ++tap, input += width.dilation) {
+#pragma GCC unroll 4
+          for (int v = 0; v < Vectors; ++v) {
+            const float* first = input + v * float_lanes * width.stride;
+            results[v] =
+                combine<Kind>(results[v], width.stride == 1 ? hn::LoadU(d, first) : hn::GatherIndex(d, first, places));
+          }
+        }
       }
     }
-    if (Kind == Reduction::mean) result = hn::Div(result, hn::Set(d, mean_divisor(x, {0, width.kernel})));
-    hn::StoreU(result, d, static_cast<float*>(job_.epilogue.output) + first_pixel_ + x);
+    const Vector divisor = hn::Set(d, Kind == Reduction::mean ? mean_divisor(x, {0, width.kernel}) : 1.0F);
+    float* const output = static_cast<float*>(job_.epilogue.output) + first_pixel_ + x;
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v)
+      hn::StoreU(Kind == Reduction::mean ? hn::Div(results[v], divisor) : results[v], d, output + v * float_lanes);
   }
 
   template <int Pixels>
