@@ -17,9 +17,9 @@ import treadle
 from bench.measure import Prepared, measure
 from bench.runtimes import PEERS, Feed
 from bench.settings import Settings, show_progress
-from bench.sharing import MANY_THREADS, busy_pairs, rates_around_many_threads, ratio_text
+from bench.sharing import MANY_THREADS, busy_pairs, rates_around_many_threads, ratio_text, speedups_of
 from bench.simulation import Simulation, losses_text, simulated_text
-from bench.tables import seconds_text, table_text, timing_text
+from bench.tables import table_text, timing_text
 from bench.workload import Workload
 from zoo.corpus import NAMES, corpus_path
 
@@ -53,7 +53,8 @@ def report_simulated(cases: Sequence[Case], arguments: argparse.Namespace, setti
 def report_measured(cases: Sequence[Case], arguments: argparse.Namespace, settings: Settings) -> str:
     available = len(os.sched_getaffinity(0))
     cores = arguments.cores or sorted({available, *(2**power for power in range(available.bit_length()))})
-    rows = [["model", "threads", "simulated", *(runtime.title for runtime in settings.runtimes), "lead", "difference"]]
+    titles = (runtime.title for runtime in settings.runtimes)
+    rows = [["model", "threads", "simulated speed-up", "measured", *titles, "lead", "difference"]]
     for case in cases:
         workload = Workload(case.name, case.name, lambda _: [], list, tolerance=MAX_DIFFERENCE)
         prepared = Prepared(workload, [case.source], [case.compiled], [case.feed])
@@ -61,9 +62,9 @@ def report_measured(cases: Sequence[Case], arguments: argparse.Namespace, settin
         for threads in cores:
             contest = measure(prepared, settings.runtimes, threads, settings)
             timings = [timing_text(own.samples) if own.samples else "fails" for own in (contest.ours, *contest.peers)]
-            simulated = seconds_text(simulation.by_cores[threads].seconds)
+            measured = ratio_text(speedups_of(case.compiled, case.feed, threads, settings.rounds))
             figures = f"{contest.lead or np.nan:.2f}", f"{contest.ours.difference or 0:.0e}"
-            rows.append([case.name, str(threads), simulated, *timings, *figures])
+            rows.append([case.name, str(threads), f"{simulation.speedup(threads):.2f}", measured, *timings, *figures])
     return table_text("Measured on this machine, beside the simulation.", rows)
 
 

@@ -23,6 +23,20 @@ def rate_of(session: treadle.Session, feed: Feed, seconds: float = TURN_SECONDS)
     return calls / elapsed
 
 
+def speedups_of(compiled: Path, feed: Feed, threads: int, rounds: int) -> list[float]:
+    """Over one thread, in each of some alternating rounds. The machine's own speed drifts, and this cancels that."""
+    model = treadle.load(compiled)
+    sessions = [treadle.Session(model, threads=count) for count in (1, threads)]
+    speedups = []
+    for turn in range(rounds):
+        rates = [0.0, 0.0]
+        for side in (1, 0) if turn % 2 else (0, 1):
+            sessions[side].run(feed)
+            rates[side] = rate_of(sessions[side], feed)
+        speedups.append(rates[1] / rates[0])
+    return speedups
+
+
 def rates_around_many_threads(compiled: Path, feed: Feed) -> tuple[float, float]:
     """The rate of a session of two threads, before and after one of many has run. It needs a new process."""
     model = treadle.load(compiled)
