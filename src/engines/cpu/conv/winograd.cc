@@ -133,7 +133,10 @@ class WinogradKernel : public LayerKernel, public ViewTaker, public BandKernel {
     plan.is_direct = layout_.line_axis != 0 && !layout_.is_integer && plan.tiles == x.dim(0);
     plan.input_pitch = pitches_of(tiling).input(layer_input::x, layout_.channels);
     plan.output_pitch = pitches_of(tiling).output(0);
-    cut_into_pieces(plan, tiling.thread_count());
+    const int64_t direct_work = std::max(plan.tiles * down_.outputs(), weight_read_work) *
+                                std::min(plan.height.input, layout_.window_taps) * layout_.channels * layout_.filters;
+    const int64_t threads = tiling.thread_count();
+    cut_into_pieces(plan, plan.is_direct ? std::clamp<int64_t>(direct_work / min_piece_work, 1, threads) : threads);
     tiling.set_workspace(0, workspace_bytes(divide_up(plan.tiles, plan.tile_blocks)));
   }
 
