@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "treadle/extend/tensor_view.h"
 
 namespace treadle {
 namespace {

@@ -13,7 +13,7 @@ std::byte* map_pages(size_t bytes);
 std::byte* remap_pages(std::byte* start, size_t bytes, size_t new_bytes);
 void unmap_pages(std::byte* start, size_t bytes);
 
-// Lets the system take back the whole pages in this part of any allocation. Their contents are then lost.
+// Lets the system take back the whole pages in this part of a private, anonymous mapping. Their contents are then lost.
 void discard_pages(std::byte* start, size_t bytes);
 
 // Asks for transparent huge pages, which the system may decline. Both arguments are multiples of `huge_page_bytes`.
