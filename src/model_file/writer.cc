@@ -1,7 +1,6 @@
 // Writing a model file.
 #include <cstring>
 #include <map>
-#include <ranges>
 #include <unordered_map>
 
 #include "base/arithmetic.h"
@@ -87,16 +86,17 @@ class ModelWriter {
   // Constants with equal bytes and one format share their place in the file.
   size_t place_weight(const Tensor& tensor, const StorageFormat& format) {
     const std::span bytes(static_cast<const std::byte*>(tensor.data()), tensor.bytes());
-    const auto [first, end] = by_sample_.equal_range(sample_hash(bytes));
-    for (const auto& [sample, index] : std::ranges::subrange(first, end)) {
-      const Weight& known = weights_[index];
+    const uint64_t sample = sample_hash(bytes);
+    const auto [first, end] = by_sample_.equal_range(sample);
+    for (auto entry = first; entry != end; ++entry) {
+      const Weight& known = weights_[entry->second];
       const bool is_alike =
           known.format == format && known.plain.bytes() == bytes.size() &&
           (format.is_plain() || (known.plain.shape() == tensor.shape() && known.plain.dtype() == tensor.dtype()));
       if (is_alike && are_equal(bytes, static_cast<const std::byte*>(known.plain.data()))) return known.offset;
     }
     const size_t offset = weights_bytes_;
-    if (std::distance(first, end) < max_equal_samples) by_sample_.emplace(sample_hash(bytes), weights_.size());
+    if (std::distance(first, end) < max_equal_samples) by_sample_.emplace(sample, weights_.size());
     weights_.push_back({tensor, format, offset});
     weights_bytes_ += aligned_size(storage_bytes(tensor.dtype(), tensor.shape(), format));
     return offset;

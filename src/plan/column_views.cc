@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/tensor/arguments.h"
 #include "plan/stages.h"
+#include "treadle/extend/pattern.h"
 #include "treadle/extend/strides.h"
 
 namespace treadle {
@@ -27,18 +29,15 @@ int64_t column_count_of(const Value& value) {
 
 // The first column of a Slice that takes neighbouring columns of all rows, or -1.
 int64_t first_sliced_column(const Node& slice) {
-  const auto only = [&](size_t index, int64_t absent) -> std::optional<int64_t> {
-    const Value* list = slice.input(index);
-    if (list == nullptr) return absent;
-    if (!list->is_constant() || list->constant().size() != 1) return std::nullopt;
-    return read_as<int64_t>(list->constant()).front();
-  };
   const Value& whole = *slice.input(0);
-  const std::optional<int64_t> start = only(1, 0);
-  const std::optional<int64_t> axis = only(3, 0);
-  if (!start || !axis || only(4, 1) != 1 || (*axis < 0 ? *axis + whole.type.rank() : *axis) != column_axis_of(whole))
+  const std::optional<double> start = scalar_of(slice.input(1));
+  const std::optional<double> axis = slice.input(3) != nullptr ? scalar_of(slice.input(3)) : 0;
+  if (!start || !axis || (slice.input(4) != nullptr && scalar_of(slice.input(4)) != 1.0) ||
+      from_front(static_cast<int64_t>(*axis), whole.type.rank()) != column_axis_of(whole)) {
     return -1;
-  return *start < 0 ? std::max<int64_t>(*start + column_count_of(whole), 0) : *start;
+  }
+  const auto columns = static_cast<double>(column_count_of(whole));
+  return static_cast<int64_t>(std::clamp(*start < 0 ? *start + columns : *start, 0.0, columns));
 }
 
 // Whether the outputs of a Split lie one after another in its input.
@@ -49,7 +48,7 @@ bool splits_outermost_axis(const Node& split) {
       std::ranges::any_of(split.outputs(), differs)) {
     return false;
   }
-  const int64_t axis = (split.attributes.integer("axis") + whole.type.rank()) % whole.type.rank();
+  const int64_t axis = from_front(split.attributes.integer("axis"), whole.type.rank());
   for (int64_t position = 0; axis_stored_at(whole.format, position) != axis; ++position) {
     if (whole.type.dim(axis_stored_at(whole.format, position)) != 1) return false;
   }
@@ -178,8 +177,7 @@ class ViewPlanner {
     if (axis < 0 || whole.type.size() == whole.type.dim(axis)) return {};
     std::vector<Piece> pieces;
     int64_t column = node.op() == "Slice" ? first_sliced_column(node) : 0;
-    if (node.op() != "Slice" && (node.attributes.integer("axis") + whole.type.rank()) % whole.type.rank() != axis)
-      return {};
+    if (node.op() != "Slice" && from_front(node.attributes.integer("axis"), whole.type.rank()) != axis) return {};
     for (const Operand part : node.op() == "Concat" ? task.inputs : task.outputs) {
       if (column < 0 || !part || value_of(part).format != whole.format || column_axis_of(value_of(part)) != axis)
         return {};

@@ -47,16 +47,14 @@ std::optional<int64_t> first_channel_taken(const Node& reader, size_t output) {
     for (size_t earlier = 0; earlier < output; ++earlier) first = first + reader.output(earlier)->type.dim(1);
     return first.is_constant() ? std::optional(first.value()) : std::nullopt;
   }
-  const auto only = [&](size_t index) {
-    const Value* list = reader.input(index);
-    return list != nullptr && list->is_constant() && list->constant().size() == 1
-               ? std::optional(read_as<int64_t>(list->constant()).front())
-               : std::nullopt;
-  };
-  if (reader.op() != "Slice" || only(3) != 1 || (reader.input(4) != nullptr && only(4) != 1)) return std::nullopt;
-  const int64_t channels = whole.dim(1).value();
-  const std::optional<int64_t> start = only(1);
-  return start ? std::optional(std::clamp<int64_t>(*start < 0 ? *start + channels : *start, 0, channels)) : start;
+  if (reader.op() != "Slice" || scalar_of(reader.input(3)) != 1.0 ||
+      (reader.input(4) != nullptr && scalar_of(reader.input(4)) != 1.0)) {
+    return std::nullopt;
+  }
+  const std::optional<double> start = scalar_of(reader.input(1));
+  if (!start) return std::nullopt;
+  const auto channels = static_cast<double>(whole.dim(1).value());
+  return static_cast<int64_t>(std::clamp(*start < 0 ? *start + channels : *start, 0.0, channels));
 }
 
 // Gives each part that is cut from the result a Gather of its own, if nothing needs the whole.
