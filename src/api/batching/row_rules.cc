@@ -125,9 +125,10 @@ RowAxis through_quantized_gather(const RowQuestion& rows) {
   return axis_if(rows.input == 1, axis + rows.axis);
 }
 
-// Row i of the indices reads row i of the data, so both must have the rows.
+// Row i of the result reads row i of the data, so both must have the rows.
 RowAxis through_gather_elements(const RowQuestion& rows) {
-  const bool is_paired = rows.node.input(0)->type.dim(rows.axis) == rows.node.input(1)->type.dim(rows.axis);
+  if (rows.input > 1 || input_rank(rows) != output_rank(rows)) return std::nullopt;
+  const bool is_paired = rows.node.input(0)->type.dim(rows.axis) == rows.node.output()->type.dim(rows.axis);
   return axis_if(is_paired && rows.axis != working_axis(rows), rows.axis);
 }
 
@@ -215,7 +216,7 @@ std::map<std::string_view, RowRule> row_rules() {
   add(through_concat, {"Concat"});
   add(through_feature_extractor, {"ai.onnx.ml.ArrayFeatureExtractor"});
   add(through_gather, {"Gather"});
-  add(through_gather_elements, {"GatherElements"});
+  add(through_gather_elements, {"BroadcastGatherElements", "GatherElements"});
   add(through_gemm, {"Gemm"});
   add(through_matmul, {"MatMul"});
   add(through_one_hot, {"OneHot"});
@@ -242,6 +243,7 @@ std::optional<int64_t> follow_rows(const RowQuestion& question) {
 bool only_states_shape(const Node& node, size_t input) {
   const std::string& op = node.op();
   if (op == "ConstantOfShape") return input == 0;
+  if (op == "BroadcastGatherElements") return input == 2;
   if (op == "Resize") return input == 3;
   return input == 1 && (op == "Reshape" || op == "Expand" || op == "Tile");
 }

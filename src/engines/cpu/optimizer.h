@@ -12,8 +12,8 @@ bool has_kernel_once_widened(const Node& node);
 void widen_float16(Graph& partition);
 // Turns products with one-hot rows into gathers.
 void gather_one_hot_products(Graph& partition);
-// Turns gathers and scatters with an expanded index into those of whole runs, and many Gathers of one slice into a
-// Split.
+// Turns gathers and scatters with an expanded index into those of whole runs or those that broadcast it, and many
+// Gathers of one slice into a Split.
 void index_whole_runs(Graph& partition);
 // Turns channel shuffles, and the Slices after them, into Gathers.
 void gather_shuffled_channels(Graph& partition);

@@ -54,7 +54,7 @@ void gather_runs(const Launch& launch, AddressedRuns runs) {
 }
 
 void infer_gather_elements(Inference& op) {
-  check_element_indices(op);
+  check_element_indices(op, op.input(1).shape);
   op.set_output(0, op.input(1).shape);
 }
 

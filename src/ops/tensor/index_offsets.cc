@@ -1,19 +1,19 @@
 #include "ops/tensor/index_offsets.h"
 
 #include "base/strided_copy.h"
+#include "ops/definition.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/broadcast.h"
 
 namespace treadle {
 
-void check_element_indices(Inference& op) {
+void check_element_indices(Inference& op, const Dims& indices) {
   const Type& data = op.input(0);
-  const Type& indices = op.input(1);
   constexpr std::string_view message = "indices of shape {} do not fit data of shape {}";
-  op.require(indices.rank() == data.rank(), message, indices.shape, data.shape);
+  op.require(std::ssize(indices) == data.rank(), message, indices, data.shape);
   const int64_t axis = op.axis(op.attributes().integer("axis"), data.rank());
   for (int64_t other = 0; other < data.rank(); ++other) {
-    if (other != axis) op.require_at_most(indices.dim(other), data.dim(other), message, indices.shape, data.shape);
+    if (other != axis) op.require_at_most(indices[other], data.dim(other), message, indices, data.shape);
   }
 }
 
@@ -59,6 +59,23 @@ AddressedRuns address_tuples(const TensorView& data, const TensorView& indices, 
             ++tuple;
             return run * length;
           }};
+}
+
+void check_scatter(Inference& op, const Dims& addressed) {
+  require_choice(op, "reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const std::string& reduction = op.attributes().text("reduction");
+  DTypeSet allowed = dtypes::numbers;
+  if (reduction != "mean") allowed = allowed | DType::boolean;
+  if (reduction == "add" || reduction == "mul") allowed = allowed | DType::complex64 | DType::complex128;
+  op.require(reduction == "none" || allowed.contains(op.input(0).dtype), "the reduction {} is not defined for {}",
+             reduction, op.input(0).dtype);
+  const Dims& updates = op.input(2).shape;
+  constexpr std::string_view message = "updates must have the shape {}, but have {}";
+  op.require(updates.size() == addressed.size(), message, addressed, updates);
+  for (size_t axis = 0; axis < updates.size(); ++axis) {
+    op.require_equal(updates[axis], addressed[axis], message, addressed, updates);
+  }
+  same_shape_as_input(op);
 }
 
 }  // namespace treadle

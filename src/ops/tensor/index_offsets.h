@@ -16,13 +16,17 @@ struct AddressedRuns {
   std::function<int64_t()> next;
 };
 
-// Each index replaces one coordinate of its own position. The rule checks inputs 0 and 1, and the attribute "axis".
-void check_element_indices(Inference& op);
+// Each index replaces one coordinate of its own position. The rule checks their shape against input 0, and the
+// attribute "axis".
+void check_element_indices(Inference& op, const Dims& indices);
 AddressedRuns address_elements(const TensorView& data, const TensorView& indices, int64_t axis);
 
 // The last axis of the indices holds coordinates. The rule gives the shape of all that is addressed, if its rank is
 // known.
 std::optional<Dims> addressed_shape(Inference& op, int64_t batch_rank);
 AddressedRuns address_tuples(const TensorView& data, const TensorView& indices, int64_t batch_rank);
+
+// The rest of a scatter's rule: checks the attribute "reduction" and the updates, and sets the output.
+void check_scatter(Inference& op, const Dims& addressed);
 
 }  // namespace treadle

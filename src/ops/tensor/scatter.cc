@@ -11,23 +11,6 @@
 namespace treadle {
 namespace {
 
-void check_scatter(Inference& op, const Dims& addressed) {
-  require_choice(op, "reduction", {"none", "add", "mul", "max", "min", "mean"});
-  const std::string& reduction = op.attributes().text("reduction");
-  DTypeSet allowed = dtypes::numbers;
-  if (reduction != "mean") allowed = allowed | DType::boolean;
-  if (reduction == "add" || reduction == "mul") allowed = allowed | DType::complex64 | DType::complex128;
-  op.require(reduction == "none" || allowed.contains(op.input(0).dtype), "the reduction {} is not defined for {}",
-             reduction, op.input(0).dtype);
-  const Dims& updates = op.input(2).shape;
-  constexpr std::string_view message = "updates must have the shape {}, but have {}";
-  op.require(updates.size() == addressed.size(), message, addressed, updates);
-  for (size_t axis = 0; axis < updates.size(); ++axis) {
-    op.require_equal(updates[axis], addressed[axis], message, addressed, updates);
-  }
-  same_shape_as_input(op);
-}
-
 // Calls `visit(target, update)` with the positions of each updated element.
 template <class Visit>
 void for_each_update(const AddressedRuns& runs, const Visit& visit) {
@@ -112,7 +95,7 @@ void scatter_runs(const Launch& launch, const AddressedRuns& runs) {
 }
 
 void infer_scatter_elements(Inference& op) {
-  check_element_indices(op);
+  check_element_indices(op, op.input(1).shape);
   check_scatter(op, op.input(1).shape);
 }
 

@@ -19,6 +19,13 @@ ENLARGED = [
     "Conv<pads = [1, 1, 1, 1]>(joined, filters_narrow)",
 ]
 
+INDICES = [
+    "row = ArgMax(x)",
+    "rows = Tile(row, lengths)",
+    "GatherElements<axis = 1>(x, rows)",
+    'ScatterElements<axis = 1, reduction = "add">(x, rows, large)',
+]
+
 LINES = [
     "widened = Conv(series, filters_1)",
     "filtered = Conv(widened, filters_5)",

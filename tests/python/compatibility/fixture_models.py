@@ -207,6 +207,7 @@ def sources():
         "built": _built(),
         "images": _source(fusions.IMAGES, run_onnxruntime),
         "enlarged": _source(fusions.ENLARGED, run_onnxruntime),
+        "indices": _source(fusions.INDICES, run_onnxruntime),
         "lines": _source(fusions.LINES, run_onnxruntime),
         "products": _source(fusions.PRODUCTS, run_onnxruntime),
         "rows": _source(fusions.ROWS, run_onnxruntime),

@@ -168,6 +168,11 @@ def random_step(graph, values, rng):
     """Adds an operator on a random axis. Every value has three axes, so all such graphs compile or fail on sizes."""
     x, other = (values[index] for index in rng.integers(len(values), size=2))
     axis = int(rng.integers(3))
+
+    def expanded_picks():
+        picks = graph.add("ArgMax", other, axis=int(rng.integers(3)))
+        return graph.add("Expand", picks, graph.add("Shape", x))
+
     steps = [
         lambda: graph.add("Add", x, other),
         lambda: graph.add("MatMul", x, other),
@@ -182,6 +187,7 @@ def random_step(graph, values, rng):
         lambda: graph.add("Concat", x, other, axis=axis),
         lambda: graph.add("Gather", x, [0, -1], axis=axis),
         lambda: graph.add("GatherElements", x, graph.add("ArgMax", other, axis=axis), axis=axis),
+        lambda: graph.add("GatherElements", x, expanded_picks(), axis=axis),
         lambda: graph.add("Slice", x, [-1], [-(2**63)], [axis], [-1]),
         lambda: graph.add("Pad", x, np.roll([1, 0, 0, -1, 0, 0], axis)),
         lambda: graph.add("Tile", x, np.roll([2, 1, 1], axis)),

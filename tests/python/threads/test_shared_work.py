@@ -94,11 +94,11 @@ def test_few_slices_are_gathered_from_many_tables(indices, inner):
         ("GatherElements", 0, (9, 1, 1), (9, 5, 3), "GatherND"),
         ("GatherElements", -2, (4, 9, 1), (4, 9, 3), "GatherND"),
         # A scatter has no batch axes, and the others do not name whole runs of the data once each.
-        ("ScatterElements", 1, (4, 9, 1), (4, 9, 3), "ScatterElements"),
-        ("ScatterElements", 0, (9, 1, 1), (9, 5, 2), "ScatterElements"),
-        ("GatherElements", 0, (9, 5, 1), (9, 5, 3), "GatherElements"),
-        ("GatherElements", 0, (1, 1, 1), (9, 5, 3), "GatherElements"),
-        ("GatherElements", 1, (3, 9, 1), (3, 9, 3), "GatherElements"),
+        ("ScatterElements", 1, (4, 9, 1), (4, 9, 3), "BroadcastScatterElements"),
+        ("ScatterElements", 0, (9, 1, 1), (9, 5, 2), "BroadcastScatterElements"),
+        ("GatherElements", 0, (9, 5, 1), (9, 5, 3), "BroadcastGatherElements"),
+        ("GatherElements", 0, (1, 1, 1), (9, 5, 3), "BroadcastGatherElements"),
+        ("GatherElements", 1, (3, 9, 1), (3, 9, 3), "BroadcastGatherElements"),
     ],
 )
 def test_an_expanded_index_names_whole_runs(op, axis, picks_shape, indices_shape, becomes):
@@ -116,7 +116,40 @@ def test_an_expanded_index_names_whole_runs(op, axis, picks_shape, indices_shape
     model, outputs = run_at_any_count(source, inputs)
     assert_close(outputs, run_onnxruntime(source, inputs), 1e-6)
     assert operators_of(model)[-1] == becomes
-    assert ("Expand" in operators_of(model)) == (becomes == op)
+    assert "Expand" not in operators_of(model)
+
+
+@pytest.mark.parametrize("spread", ["Expand", "Tile"])
+@pytest.mark.parametrize("op", ["GatherElements", "ScatterElements"])
+@pytest.mark.parametrize("seed", range(12))
+def test_an_index_that_is_broadcast_along_any_axes_is_never_written_out(op, spread, seed):
+    rng = np.random.default_rng(seed)
+    rank = 1 + seed % 4
+    shape = rng.permutation([300, *rng.choice([1, 2, 7, 19], rank - 1)])
+    is_broadcast = rng.permutation([True, *(rng.random(rank - 1) < 0.4)])
+    axis = int(rng.integers(-rank, rank))
+    x = normal(*(shape + rng.integers(2, size=rank)))
+    indices = picks(x.shape[axis], *np.where(is_broadcast, 1, shape)).astype([np.int64, np.int32][seed % 2])
+    inputs = {"x": x, "picks": indices, "updates": normal(*shape)}
+    sizes = np.where(is_broadcast, shape, 1)
+    graph = treadle.GraphBuilder()
+    data, few, updates = (graph.input(name, array.dtype, array.shape) for name, array in inputs.items())
+    many = graph.add(spread, few, sizes)
+    places = list(np.indices(shape))
+    places[axis] = np.broadcast_to(indices, shape)
+    if op == "GatherElements":
+        graph.output("y", graph.add(op, data, many, axis=axis))
+        expected = x[tuple(places)]
+    else:
+        graph.output("y", graph.add(op, data, many, updates, axis=axis, reduction="add"))
+        expected = x.astype(np.float64)
+        np.add.at(expected, tuple(places), inputs["updates"])
+    model, outputs = run_at_any_count(graph, inputs)
+    assert_close(outputs["y"], expected.astype(np.float32), 1e-5)
+    assert not {"Expand", "Tile"} & set(operators_of(model))
+    indices.flat[-1] = x.shape[axis]
+    with pytest.raises(treadle.KernelError):
+        model.run(inputs)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@
 #include "engines/cpu/part.h"
 #include "ops/math/wide_arithmetic.h"
 #include "ops/tensor/arguments.h"
+#include "ops/tensor/broadcast.h"
 
 namespace treadle::cpu {
 namespace {
@@ -19,9 +20,13 @@ constexpr int64_t address_batch = 256;
 class Addresses {
  public:
   // `axis` is negative for tuples, which have `batch_rank` axes in common with the data.
-  Addresses(const Launch& launch, int64_t axis, int64_t batch_rank)
+  Addresses(const Launch& launch, int64_t axis, int64_t batch_rank, bool is_scatter)
       : data_(launch.input(0)), indices_(launch.input(1)), axis_(axis), batch_rank_(batch_rank) {
-    if (axis_ >= 0) nest_axes();
+    if (axis_ < 0) return;
+    // The indices of single elements are broadcast to the shape of a scatter's updates, or of a gather's result.
+    const std::span<const int64_t> shape = (is_scatter ? launch.input(2) : launch.output(0)).shape;
+    nest_axes(shape, broadcast_strides(indices_.shape, shape));
+    indices_.shape = shape;
   }
 
   bool has_tuples() const { return axis_ < 0; }
@@ -46,10 +51,11 @@ class Addresses {
   }
 
  private:
-  // An axis of the indices, and its stride in the data. That of the indexed axis is 0.
+  // An axis of the broadcast indices. `stride` is in the data, and is 0 for the indexed axis.
   struct Axis {
     int64_t size = 1;
     int64_t stride = 0;
+    int64_t index_stride = 0;
   };
 
   static int64_t inside(int64_t index, int64_t size) {
@@ -58,13 +64,16 @@ class Addresses {
     return checked_index(index, size);
   }
 
-  // Joins the axes that the data has in one stretch, so that the innermost loop is as long as it can be.
-  void nest_axes() {
+  // Joins the axes that the data and the indices have in one stretch, so that the innermost loop is as long as it can
+  // be.
+  void nest_axes(std::span<const int64_t> shape, const Shape& index_strides) {
     for (int64_t axis = data_.rank() - 1, stride = 1; axis >= 0; stride *= data_.shape[axis--]) {
-      const Axis next{indices_.shape[axis], axis == axis_ ? 0 : stride};
+      const Axis next{shape[axis], axis == axis_ ? 0 : stride, index_strides[axis]};
       if (next.size == 1) continue;
-      if (depth_ > 0 && next.stride == nest_[depth_ - 1].stride * nest_[depth_ - 1].size) {
-        nest_[depth_ - 1].size *= next.size;
+      Axis& inner = nest_[std::max<int64_t>(depth_ - 1, 0)];
+      if (depth_ > 0 && next.stride == inner.stride * inner.size &&
+          next.index_stride == inner.index_stride * inner.size) {
+        inner.size *= next.size;
       } else {
         nest_[depth_++] = next;
       }
@@ -110,22 +119,27 @@ class Addresses {
     int64_t start = 0;
     for (int64_t axis = 0, rest = element; axis < depth_; rest /= nest_[axis++].size) {
       place[axis] = rest % nest_[axis].size;
-      start += axis > 0 ? place[axis] * nest_[axis].stride : 0;
+      if (axis == 0) continue;
+      start += place[axis] * nest_[axis].stride;
+      indices += place[axis] * nest_[axis].index_stride;
     }
-    indices += element;
     for (int64_t column = place[0]; !offsets.empty(); column = 0) {
       const int64_t count = std::min(std::ssize(offsets), columns.size - column);
       int64_t base = start + column * columns.stride;
+      const Index* index = indices + column * columns.index_stride;
 #pragma GCC unroll 4
       for (int64_t& offset : offsets.first(count)) {
-        offset = base + inside(*indices++, extent) * axis_stride;
+        offset = base + inside(*index, extent) * axis_stride;
+        index += columns.index_stride;
         base += columns.stride;
       }
       offsets = offsets.subspan(count);
       for (int64_t axis = 1; axis < depth_; ++axis) {
         start += nest_[axis].stride;
+        indices += nest_[axis].index_stride;
         if (++place[axis] < nest_[axis].size) break;
-        start -= std::exchange(place[axis], 0) * nest_[axis].stride;
+        start -= place[axis] * nest_[axis].stride;
+        indices -= std::exchange(place[axis], 0) * nest_[axis].index_stride;
       }
     }
   }
@@ -147,8 +161,8 @@ class IndexingKernel : public Kernel {
         batch_rank_(node.attributes.has("batch_dims") ? node.attributes.integer("batch_dims") : 0) {}
 
  protected:
-  Addresses addresses_of(const Launch& launch) const {
-    return {launch, axis_ ? from_front(*axis_, launch.input(0).rank()) : -1, batch_rank_};
+  Addresses addresses_of(const Launch& launch, bool is_scatter) const {
+    return {launch, axis_ ? from_front(*axis_, launch.input(0).rank()) : -1, batch_rank_, is_scatter};
   }
 
   // How many runs of this length are worth a thread's while. Finding a run takes as long as copying 16 bytes.
@@ -166,7 +180,7 @@ class IndexedGatherKernel : public IndexingKernel {
   using IndexingKernel::IndexingKernel;
 
   void launch(Launch& launch) const override {
-    const Addresses addresses = addresses_of(launch);
+    const Addresses addresses = addresses_of(launch, /*is_scatter=*/false);
     const void* data = launch.input(0).data;
     void* output = launch.output(0).data;
     const int64_t length = addresses.run_length();
@@ -233,7 +247,7 @@ class ScatterKernel : public IndexingKernel {
 
   void launch(Launch& launch) const override {
     const TensorView output = launch.output(0);
-    const Addresses addresses = addresses_of(launch);
+    const Addresses addresses = addresses_of(launch, /*is_scatter=*/true);
     const Call call{launch.threads(), addresses, launch.input(2).data, output, addresses.run_length()};
     const void* data = launch.input(0).data;
     if (data != output.data) copier_.copy(launch.threads(), {{output.size(), 1, 1}}, data, output.data);
@@ -314,10 +328,10 @@ Verdict check_scatter(const Node& node) {
 }  // namespace
 
 void add_gather_scatter_kernels(KernelTable& table) {
-  for (const char* op : {"GatherElements", "GatherND"}) {
+  for (const char* op : {"GatherElements", "BroadcastGatherElements", "GatherND"}) {
     table.push_back({op, dtypes::convertible, check_plain_formats, build_kernel<IndexedGatherKernel>});
   }
-  for (const char* op : {"ScatterElements", "ScatterND"}) {
+  for (const char* op : {"ScatterElements", "BroadcastScatterElements", "ScatterND"}) {
     table.push_back({op, dtypes::convertible, check_scatter, build_kernel<ScatterKernel>});
   }
 }

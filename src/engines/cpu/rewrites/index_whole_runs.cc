@@ -1,5 +1,5 @@
 // Exporters spell some indexing of whole runs element by element, or one slice at a time. These forms move the same
-// data in long runs.
+// data in long runs, and write out no expanded index.
 #include <algorithm>
 
 #include "engines/cpu/optimizer.h"
@@ -48,6 +48,29 @@ Value* scatter_runs(const Match& match, Builder& graph) {
                    {{"reduction", match.root().attributes.text("reduction")}});
 }
 
+// Otherwise the kernel broadcasts the indices as it reads them.
+bool has_ranked_operands(const Match& match) {
+  return match["data"]->type.has_rank && match["picks"]->type.has_rank && match["indices"]->type.has_rank;
+}
+
+Value* index_by_broadcast(const Match& match, Builder& graph) {
+  Values inputs = match.root().inputs();
+  inputs[1] = match["picks"];
+  inputs.push_back(match["shape"]);
+  return graph.add("Broadcast" + match.root().op(), inputs, match.root().attributes);
+}
+
+// PyTorch's `repeat` of axes of size 1 is as common as its `expand`.
+bool only_broadcasts_indices(const Match& match) {
+  const Type& picks = match["picks"]->type;
+  const std::optional<Dims>& repeats = match["repeats"]->type.elements;
+  if (!dtypes::indices.contains(picks.dtype) || !repeats || std::ssize(*repeats) != picks.rank()) return false;
+  for (int64_t axis = 0; axis < picks.rank(); ++axis) {
+    if (picks.dim(axis) != 1 && (*repeats)[axis] != 1) return false;
+  }
+  return true;
+}
+
 // The position along `axis` that `node` takes from `data`, if it is a Gather of one slice there.
 std::optional<int64_t> slice_taken(const Node& node, const Value& data, int64_t axis) {
   if (node.op() != "Gather" || node.input(0) != &data || !node.input(1)->is_constant() ||
@@ -93,6 +116,10 @@ void unbind_slices(Graph& partition) {
 void index_whole_runs(Graph& partition) {
   using namespace pattern;
   const Rewrite rewrites[] = {
+      {.name = "tile_as_expand",
+       .pattern = op("Tile", {"picks", "repeats"}),
+       .when = only_broadcasts_indices,
+       .replace = [](const Match& match, Builder& graph) { return graph.add("Expand", match.root().inputs()); }},
       {.name = "gather_whole_runs",
        .pattern = op("GatherElements", {"data", expanded_indices()}),
        .when = repeats_over_runs,
@@ -100,7 +127,12 @@ void index_whole_runs(Graph& partition) {
       {.name = "scatter_whole_runs",
        .pattern = op("ScatterElements", {"data", expanded_indices(), "updates"}),
        .when = [](const Match& match) { return repeats_over_runs(match) && indexed_axis(match) == 0; },
-       .replace = scatter_runs}};
+       .replace = scatter_runs},
+      {.name = "broadcast_indices",
+       .pattern = either({op("GatherElements", {"data", expanded_indices()}),
+                          op("ScatterElements", {"data", expanded_indices(), "updates"})}),
+       .when = has_ranked_operands,
+       .replace = index_by_broadcast}};
   apply_rewrites(partition, rewrites);
   run_pass(partition, "unbind_slices", unbind_slices);
 }
