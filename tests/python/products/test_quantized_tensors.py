@@ -5,7 +5,8 @@ import pytest
 from onnx.helper import make_node
 from product_checks import check_against_reference, computing_operators, integers, normal, weight_types
 
-from support import make_model, nodes_of, single_node_model
+import treadle
+from support import make_model, nodes_of, parse_model, single_node_model
 
 CHANNELS = 19
 FEEDS = [{"x": normal(batch, CHANNELS, *size)} for batch, *size in [(1, 2, 2), (0, 4, 4), (2, 9, 14)]]
@@ -112,6 +113,15 @@ def test_max_pool_of_integers_ignores_its_padding(cpu_registry, dtype, channels)
     x[0, :, :3] = np.iinfo(dtype).min
     source = single_node_model("MaxPool", {"x": x}, kernel_shape=[3, 2], strides=[1, 2], pads=[2, 1, 1, 0])
     check_against_reference(source, [{"x": x}], cpu_registry)
+
+
+@pytest.mark.parametrize("window", ["kernel_shape = [2]", "kernel_shape = [3], strides = [2], ceil_mode = 1"])
+def test_max_pool_of_nothing_but_padding_gives_no_quantised_value(window):
+    source = parse_model(f"""g (uint8[1, 2, n] x) => (float[1, 2, m] y) <float scale = {{0.5}}> {{
+        floats = DequantizeLinear(x, scale)
+        y = MaxPool<{window}, pads = [1, 1]>(floats)
+    }}""")
+    assert treadle.compile(source).run({"x": np.zeros((1, 2, 0), np.uint8)})["y"].tolist() == [[[-np.inf]] * 2]
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])

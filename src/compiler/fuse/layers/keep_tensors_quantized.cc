@@ -9,6 +9,24 @@
 namespace treadle {
 namespace {
 
+// Such a window has no element to give.
+bool may_pool_only_padding(const Node& pool) {
+  const Attributes& attributes = pool.attributes;
+  if (std::ranges::any_of(attributes.integers("dilations"), [](int64_t dilation) { return dilation != 1; }))
+    return true;
+  const Type& image = pool.input(0)->type;
+  const Integers& kernel = attributes.integers("kernel_shape");
+  const Integers& pads = attributes.integers("pads");
+  for (size_t axis = 0; pads.size() == 2 * kernel.size() && axis < kernel.size(); ++axis) {
+    const int64_t before = pads[axis];
+    const int64_t after = pads[kernel.size() + axis];
+    if (std::max(before, after) >= kernel[axis]) return true;
+    const bool may_be_empty = image.shape.size() != kernel.size() + 2 || image.shape[axis + 2].range().min == 0;
+    if (may_be_empty && before > 0 && (after >= kernel[axis] - before || attributes.flag("ceil_mode"))) return true;
+  }
+  return false;
+}
+
 // Whether each element of the results is one of the first input's, chosen by its place or by its order among others.
 // Dequantising keeps that order, so it may as well come afterwards.
 bool selects_from_first_input(const Node& node) {
@@ -21,14 +39,7 @@ bool selects_from_first_input(const Node& node) {
            attributes.text("coordinate_transformation_mode") != "tf_crop_and_resize";
   }
   if (node.op() != "MaxPool") return std::ranges::count(movers, node.op()) > 0;
-  // A window that holds only padding has no element to give.
-  const auto is_one = [](int64_t dilation) { return dilation == 1; };
-  const Integers& kernel = attributes.integers("kernel_shape");
-  const Integers& pads = attributes.integers("pads");
-  for (size_t index = 0; index < pads.size() && !kernel.empty(); ++index) {
-    if (pads[index] >= kernel[index % kernel.size()]) return false;
-  }
-  return node.outputs().size() == 1 && std::ranges::all_of(attributes.integers("dilations"), is_one) &&
+  return node.outputs().size() == 1 && !may_pool_only_padding(node) &&
          size_of(node.input(0)->producer()->input(0)->type.dtype) == 1;
 }
 
