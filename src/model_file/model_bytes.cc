@@ -16,7 +16,9 @@ constexpr size_t min_shared_bytes = size_t{64} << 10;
 
 using HeldWeight = std::shared_ptr<const SharedBytes>;
 
-void discard(std::span<const std::byte> bytes) { discard_pages(const_cast<std::byte*>(bytes.data()), bytes.size()); }
+void discard(std::span<const std::byte> bytes) {
+  discard_pages(pages_within(const_cast<std::byte*>(bytes.data()), bytes.size()));
+}
 
 // The weights that some model holds. A forked child starts with none, since another thread may have held the lock.
 class WeightPool {

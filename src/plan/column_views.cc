@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/tensor/arguments.h"
+#include "ops/tensor/slice.h"
 #include "plan/stages.h"
 #include "treadle/extend/pattern.h"
 #include "treadle/extend/strides.h"
@@ -25,19 +26,6 @@ int64_t column_axis_of(const Value& value) {
 int64_t column_count_of(const Value& value) {
   const int64_t axis = column_axis_of(value);
   return axis >= 0 ? value.type.dim(axis).value() : 0;
-}
-
-// The first column of a Slice that takes neighbouring columns of all rows, or -1.
-int64_t first_sliced_column(const Node& slice) {
-  const Value& whole = *slice.input(0);
-  const std::optional<double> start = scalar_of(slice.input(1));
-  const std::optional<double> axis = slice.input(3) != nullptr ? scalar_of(slice.input(3)) : 0;
-  if (!start || !axis || (slice.input(4) != nullptr && scalar_of(slice.input(4)) != 1.0) ||
-      from_front(static_cast<int64_t>(*axis), whole.type.rank()) != column_axis_of(whole)) {
-    return -1;
-  }
-  const auto columns = static_cast<double>(column_count_of(whole));
-  return static_cast<int64_t>(std::clamp(*start < 0 ? *start + columns : *start, 0.0, columns));
 }
 
 // Whether the outputs of a Split lie one after another in its input.
@@ -176,7 +164,7 @@ class ViewPlanner {
     const int64_t axis = column_axis_of(whole);
     if (axis < 0 || whole.type.size() == whole.type.dim(axis)) return {};
     std::vector<Piece> pieces;
-    int64_t column = node.op() == "Slice" ? first_sliced_column(node) : 0;
+    int64_t column = node.op() == "Slice" ? first_sliced_position(node, axis).value_or(-1) : 0;
     if (node.op() != "Slice" && from_front(node.attributes.integer("axis"), whole.type.rank()) != axis) return {};
     for (const Operand part : node.op() == "Concat" ? task.inputs : task.outputs) {
       if (column < 0 || !part || value_of(part).format != whole.format || column_axis_of(value_of(part)) != axis)

@@ -6,6 +6,7 @@
 #include "compiler/fuse/formulas.h"
 #include "compiler/fuse/passes.h"
 #include "compiler/stages.h"
+#include "ops/tensor/reshape_to.h"
 
 namespace treadle {
 namespace {
@@ -106,7 +107,7 @@ bool has_joined_heads(const Value* value, const Type& apart) {
 Value* with_heads_apart(Builder& graph, Value* value, Value* like) {
   if (Value* original = before_joining(value, like->type.dim(0), like->type.dim(1))) return original;
   const Values sizes{graph.add("Shape", {like}, {{"end", 2}}), graph.add("Shape", {value}, {{"start", 1}})};
-  return graph.add("Reshape", {value, graph.add("Concat", sizes, {{"axis", 0}})}, {{"allowzero", true}});
+  return reshape_to(graph, value, sizes);
 }
 
 // Some models take the softmax with batch and heads apart, and both products with them joined. These two part the
@@ -127,7 +128,7 @@ Rewrite values_of_joined_heads() {
                 graph.add("MatMul", {match["weights"], with_heads_apart(graph, match["v"], match["weights"])});
             const Values sizes{graph.add("Shape", {match["v"]}, {{"end", 1}}),
                                graph.add("Shape", {apart}, {{"start", 2}})};
-            return graph.add("Reshape", {apart, graph.add("Concat", sizes, {{"axis", 0}})}, {{"allowzero", true}});
+            return reshape_to(graph, apart, sizes);
           },
   };
 }

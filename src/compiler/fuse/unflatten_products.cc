@@ -5,6 +5,7 @@
 
 #include "compiler/fuse/formulas.h"
 #include "compiler/fuse/passes.h"
+#include "ops/tensor/reshape_to.h"
 
 namespace treadle {
 namespace {
@@ -38,17 +39,14 @@ bool only_tiles_batch(const Match& match) {
 }
 
 Value* multiply_untiled(const Match& match, Builder& graph) {
-  const auto reshaped = [&](Value* value, const Values& sizes) {
-    return graph.add("Reshape", {value, graph.add("Concat", sizes, {{"axis", 0}})}, {{"allowzero", true}});
-  };
   Value* table = match["table"];
   Value* joined = graph.add("Shape", {match["x"]}, {{"end", 1}});
   Value* heads = graph.integers({table->type.dim(0).value()});
-  Value* x = reshaped(match["x"],
-                      {graph.add("Div", {joined, heads}), heads, graph.add("Shape", {match["x"]}, {{"start", 1}})});
+  Value* x = reshape_to(graph, match["x"],
+                        {graph.add("Div", {joined, heads}), heads, graph.add("Shape", {match["x"]}, {{"start", 1}})});
   if (match["turned"] != nullptr) table = graph.add("Transpose", {table}, {{"perm", Integers{0, 2, 1}}});
   Value* product = graph.add("MatMul", {x, table});
-  return reshaped(product, {joined, graph.add("Shape", {product}, {{"start", 2}})});
+  return reshape_to(graph, product, {joined, graph.add("Shape", {product}, {{"start", 2}})});
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "ops/math/einsum_products.h"
+#include "ops/tensor/reshape_to.h"
 
 #include <algorithm>
 
@@ -42,10 +43,6 @@ Value* sizes_of(Builder& builder, Value* value, size_t first, size_t count) {
   return builder.add("Shape", {value}, {{"start", first}, {"end", first + count}});
 }
 
-Value* reshaped_to(Builder& builder, Value* value, const Values& parts) {
-  return builder.add("Reshape", {value, builder.add("Concat", parts, {{"axis", 0}})}, {{"allowzero", 1}});
-}
-
 // Merges the axes after the batch into `row_rank` rows and the remaining columns.
 Value* as_matrices(Builder& builder, Value* value, size_t batch_rank, size_t row_rank) {
   const size_t column_rank = value->type.shape.size() - batch_rank - row_rank;
@@ -53,9 +50,9 @@ Value* as_matrices(Builder& builder, Value* value, size_t batch_rank, size_t row
   const auto merged = [&](size_t first, size_t count) {
     return count == 0 ? builder.integers({1}) : builder.add("ReduceProd", {sizes_of(builder, value, first, count)});
   };
-  return reshaped_to(builder, value,
-                     {sizes_of(builder, value, 0, batch_rank), merged(batch_rank, row_rank),
-                      merged(batch_rank + row_rank, column_rank)});
+  return reshape_to(builder, value,
+                    {sizes_of(builder, value, 0, batch_rank), merged(batch_rank, row_rank),
+                     merged(batch_rank + row_rank, column_rank)});
 }
 
 // A matrix product does not broadcast what it sums over, nor would it notice merged axes that differ.
@@ -93,7 +90,7 @@ Labelled contract(Builder& builder, const Labelled& a, const Labelled& b, const 
   if (rows.size() == 1 && columns.size() == 1) return {result, labels};
   const Values sizes = {sizes_of(builder, result, 0, batch.size()), sizes_of(builder, left, batch.size(), rows.size()),
                         sizes_of(builder, right, batch.size() + summed.size(), columns.size())};
-  return {reshaped_to(builder, result, sizes), labels};
+  return {reshape_to(builder, result, sizes), labels};
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ops/tensor/bytes.h"
 #include "ops/tensor/mover.h"
 #include "ops/tensor/symbolic_elements.h"
+#include "treadle/extend/pattern.h"
 
 namespace treadle {
 namespace {
@@ -119,6 +120,18 @@ void take_slice(Launch& launch) {
 }
 
 }  // namespace
+
+std::optional<int64_t> first_sliced_position(const Node& slice, int64_t axis) {
+  const Type& whole = slice.input(0)->type;
+  const std::optional<double> start = scalar_of(slice.input(1));
+  const std::optional<double> sliced = slice.input(3) != nullptr ? scalar_of(slice.input(3)) : 0;
+  if (!start || !sliced || (slice.input(4) != nullptr && scalar_of(slice.input(4)) != 1.0) ||
+      from_front(static_cast<int64_t>(*sliced), whole.rank()) != axis || !whole.dim(axis).is_constant()) {
+    return std::nullopt;
+  }
+  const auto size = static_cast<double>(whole.dim(axis).value());
+  return static_cast<int64_t>(std::clamp(*start < 0 ? *start + size : *start, 0.0, size));
+}
 
 SliceWindow slice_window(const Operands& operands) {
   return window_of(operands.input(0).shape, operands.output(0).shape, read_integers(operands.input(1)),

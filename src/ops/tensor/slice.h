@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "treadle/extend/kernel.h"
 
@@ -16,5 +17,9 @@ struct SliceWindow {
 // For a Slice node whose output is not empty. Reads the data of all inputs but the first, and allocates nothing up to
 // rank 6.
 SliceWindow slice_window(const Operands& operands);
+
+// Where a Slice node starts, if it is known to take neighbouring positions of this axis alone, whose size is a
+// constant.
+std::optional<int64_t> first_sliced_position(const Node& slice, int64_t axis);
 
 }  // namespace treadle

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdint>
 #include <cstring>
 
 #include "base/arithmetic.h"
@@ -26,12 +25,10 @@ std::byte* remap_pages(std::byte* start, size_t bytes, size_t new_bytes) {
 }
 
 // New pages take the place of the old. If the system refuses, those only stay in use.
-void discard_pages(std::byte* start, size_t bytes) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t head = -reinterpret_cast<uintptr_t>(start) % page;
-  if (bytes < head + page) return;
-  static_cast<void>(mmap(start + head, (bytes - head) / page * page, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+void discard_pages(std::span<std::byte> pages) {
+  if (pages.empty()) return;
+  static_cast<void>(
+      mmap(pages.data(), pages.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
 }
 
 void advise_huge_pages(std::byte* /*start*/, size_t /*bytes*/) {}

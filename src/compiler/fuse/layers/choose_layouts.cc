@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine_interface/channels_last.h"
 #include "ops/tensor/stored_transpose.h"
 #include "treadle/extend/layer.h"
 #include "treadle/extend/passes.h"
@@ -11,10 +12,6 @@ namespace treadle {
 namespace {
 
 using Acceptance = std::function<bool(const Node&)>;
-
-bool is_channels_last(const Value& value) {
-  return value.type.rank() >= 3 && value.format == StorageFormat::channels_last(value.type.rank());
-}
 
 bool is_convolution(const Node& node) {
   return node.op() == fused_convolution || node.op() == "Conv" || node.op() == "ConvTranspose";

@@ -107,10 +107,6 @@ std::string_view winograd_hazard(const Node& layer, bool is_integer) {
 
 }  // namespace
 
-bool is_channels_last(const Value& value) {
-  return value.type.rank() >= 3 && value.format == StorageFormat::channels_last(value.type.rank());
-}
-
 Shape weight_shape(const Node& layer) {
   Shape shape;
   for (const Dim dim : layer.input(layer_input::weights)->type.shape) shape.push_back(dim.value());

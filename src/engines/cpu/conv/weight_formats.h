@@ -5,11 +5,11 @@
 // Integer layers need constant weights and constant weight zero points.
 #pragma once
 
+#include "engine_interface/channels_last.h"
 #include "treadle/extend/graph.h"
 
 namespace treadle::cpu {
 
-bool is_channels_last(const Value& value);
 // The origin shape, which must be static.
 Shape weight_shape(const Node& layer);
 // These take a layer, a Conv or a ConvTranspose.

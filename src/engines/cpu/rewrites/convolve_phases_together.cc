@@ -5,6 +5,7 @@
 
 #include "engines/cpu/gemm/micro_kernel.h"
 #include "engines/cpu/optimizer.h"
+#include "ops/tensor/reshape_to.h"
 #include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {
@@ -57,7 +58,7 @@ Value* convolve_with_all_phases(const Match& match, Builder& graph) {
   const auto reshaped = [&](Value* value, const Values& inner) {
     Values sizes{graph.size_of_axis(phases, 0), graph.integers({results})};
     sizes.insert(sizes.end(), inner.begin(), inner.end());
-    return graph.add("Reshape", {value, graph.add("Concat", sizes, {{"axis", 0}})}, {{"allowzero", 1}});
+    return reshape_to(graph, value, sizes);
   };
   Value* length = graph.add("Mul", {frames, graph.integers({stride})});
   Value* signal = reshaped(

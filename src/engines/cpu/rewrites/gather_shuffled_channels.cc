@@ -4,6 +4,7 @@
 
 #include "engines/cpu/optimizer.h"
 #include "ops/tensor/arguments.h"
+#include "ops/tensor/slice.h"
 #include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {
@@ -47,14 +48,7 @@ std::optional<int64_t> first_channel_taken(const Node& reader, size_t output) {
     for (size_t earlier = 0; earlier < output; ++earlier) first = first + reader.output(earlier)->type.dim(1);
     return first.is_constant() ? std::optional(first.value()) : std::nullopt;
   }
-  if (reader.op() != "Slice" || scalar_of(reader.input(3)) != 1.0 ||
-      (reader.input(4) != nullptr && scalar_of(reader.input(4)) != 1.0)) {
-    return std::nullopt;
-  }
-  const std::optional<double> start = scalar_of(reader.input(1));
-  if (!start) return std::nullopt;
-  const auto channels = static_cast<double>(whole.dim(1).value());
-  return static_cast<int64_t>(std::clamp(*start < 0 ? *start + channels : *start, 0.0, channels));
+  return reader.op() == "Slice" ? first_sliced_position(reader, 1) : std::nullopt;
 }
 
 // Gives each part that is cut from the result a Gather of its own, if nothing needs the whole.
