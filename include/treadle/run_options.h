@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@ class Observer;
 using Tensors = std::map<std::string, Tensor>;
 
 struct RunOptions {
-  // The outputs wanted; all by default. Only a run by name reads this.
+  // The outputs wanted; all by default. What only the others need is not computed. Only a run by name reads this.
   std::optional<std::vector<std::string>> outputs = {};
   // Tensors to write outputs into, with the right type and shape. Only a run by name reads this.
   Tensors out = {};
@@ -28,6 +29,8 @@ struct RunOptions {
   std::function<void()> poll = {};
   // Is told of each step.
   Observer* observer = nullptr;
+  // As `outputs`, for a run by position. An output that is not listed stays empty, unless a tensor is given for it.
+  std::optional<std::span<const size_t>> output_positions = {};
 };
 
 }  // namespace treadle

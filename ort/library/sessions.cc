@@ -153,24 +153,26 @@ void run_call(const OrtSession& session, const Call& call) {
     const size_t position = session.input_position(call.input_names[index]);
     inputs[position] = to_input(*call.inputs[index], declared[position].info);
   }
-  std::vector<std::pair<size_t, std::unique_ptr<OrtValue>>> made(call.outputs.size());
+  std::vector<size_t> wanted(call.outputs.size());
+  std::vector<std::unique_ptr<OrtValue>> made(wanted.size());
   for (size_t index = 0; index < made.size(); ++index) {
     if (call.output_names[index] == nullptr)
       fail_on_argument("the name of output " + std::to_string(index) + " is null");
-    const size_t position = made[index].first = session.output_position(call.output_names[index]);
+    const size_t position = wanted[index] = session.output_position(call.output_names[index]);
     const OrtValue* target = call.outputs[index];
     if (target != nullptr && is_plain(*target) && session.outputs()[position].info.kind == ValueKind::tensor)
       results[position] = target->tensor;
   }
 
-  session.run(inputs, results, call.options != nullptr ? &call.options->termination : nullptr);
+  session.run(inputs, results, call.options != nullptr ? &call.options->termination : nullptr,
+              {.output_positions = wanted});
 
   for (size_t index = 0; index < made.size(); ++index) {
-    const size_t position = made[index].first;
+    const size_t position = wanted[index];
     OrtValue result = from_output(results[position], session.outputs()[position].info);
     OrtValue* target = call.outputs[index];
     if (target == nullptr) {
-      made[index].second = std::make_unique<OrtValue>(std::move(result));
+      made[index] = std::make_unique<OrtValue>(std::move(result));
     } else if (target->kind == ONNX_TYPE_TENSOR) {
       copy_into(result, *target);
     } else {
@@ -178,7 +180,7 @@ void run_call(const OrtSession& session, const Call& call) {
     }
   }
   for (size_t index = 0; index < made.size(); ++index) {
-    if (made[index].second != nullptr) call.outputs[index] = made[index].second.release();
+    if (made[index] != nullptr) call.outputs[index] = made[index].release();
   }
 }
 

@@ -66,7 +66,7 @@ void define_run(nb::class_<Class>& binding, Run run) {
       nb::arg("check_nan") = false,
       "Runs the model on a dict of arrays, and returns a dict of arrays that the caller owns. It releases the GIL.\n\n"
       "Args:\n"
-      "    outputs: the names wanted; by default all.\n"
+      "    outputs: the names wanted; by default all. What only the others need is not computed.\n"
       "    out: maps names to contiguous arrays or DLPack tensors, of the right type and shape, to write into.\n"
       "    timeout: the seconds after which the run ends with `Cancelled`. Ctrl-C ends it with `KeyboardInterrupt`.\n"
       "    trace: is called with a line of text for each step.\n"

@@ -103,7 +103,7 @@ void require_inputs(const ort::InferenceSession& session, const nb::dict& feed) 
       nb::str("the inputs {} are missing from the feed, which has {}").format(missing, feed.keys()).c_str());
 }
 
-// `names` lists the outputs wanted, and only those are converted. `targets` maps some of them to arrays to write into.
+// `names` lists the outputs wanted, and only those are computed. `targets` maps some of them to arrays to write into.
 nb::list run_feed(const ort::InferenceSession& session, nb::handle names, nb::handle given,
                   const ort::Termination* termination, nb::handle targets) try {
   std::array<std::byte, 4096> stack;
@@ -131,6 +131,8 @@ nb::list run_feed(const ort::InferenceSession& session, nb::handle names, nb::ha
   }
   if (wanted.empty()) {
     for (size_t position = 0; position < outputs.size(); ++position) wanted.push_back(position);
+  } else {
+    options.output_positions = wanted;
   }
   std::pmr::vector<nb::object> bound(outputs.size(), &memory);
   if (!targets.is_none()) {

@@ -1,5 +1,6 @@
 // `Session`: an executor, and the names of its inputs and outputs.
 #include <algorithm>
+#include <numeric>
 
 #include "api/implementation.h"
 #include "base/fail.h"
@@ -84,17 +85,16 @@ Tensors Session::run(const Tensors& inputs, const RunOptions& options) {
   for (const auto& [name, tensor] : inputs) arguments[position_of_input(model, name)] = tensor;
   std::vector<Tensor> results(model.returned_count());
   for (const auto& [name, tensor] : options.out) results[position_of_output(model, name)] = tensor;
-  std::vector<bool> is_wanted(results.size(), !options.outputs);
-  for (const std::string& name : options.outputs.value_or(Texts())) is_wanted[position_of_output(model, name)] = true;
+  std::vector<size_t> wanted(options.outputs ? 0 : results.size());
+  std::iota(wanted.begin(), wanted.end(), 0);
+  for (const std::string& name : options.outputs.value_or(Texts())) wanted.push_back(position_of_output(model, name));
+  RunOptions by_position = options;
+  by_position.output_positions = wanted;
   // Nothing is allocated after the run, since a failure then would come with the state already changed.
   Tensors named;
-  for (size_t index = 0; index < results.size(); ++index) {
-    if (is_wanted[index]) named.try_emplace(model.outputs[index].name);
-  }
-  run(arguments, results, options);
-  for (size_t index = 0; index < results.size(); ++index) {
-    if (is_wanted[index]) named.at(model.outputs[index].name) = std::move(results[index]);
-  }
+  for (const size_t position : wanted) named.try_emplace(model.outputs[position].name);
+  run(arguments, results, by_position);
+  for (const size_t position : wanted) named.at(model.outputs[position].name) = results[position];
   return named;
 }
 

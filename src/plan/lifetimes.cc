@@ -90,6 +90,12 @@ void find_lifetimes(Plan& plan) {
   for (size_t index = 0; index < plan.buffers.size(); ++index)
     plan.buffers[index].first = std::min(plan.buffers[index].first, earliest[index]);
   for (const Operand output : plan.outputs) plan.buffers[root_of(plan, output.buffer)].last = end;
+  for (const Index task : plan.kept_tasks) {
+    for (const Operand output : plan.tasks[task].outputs) {
+      plan.buffers[output.buffer].first = none;
+      plan.buffers[output.buffer].last = end;
+    }
+  }
 }
 
 }  // namespace treadle

@@ -53,6 +53,17 @@ bool Lowering::open_subgraph(const Node& node, const Graph& subgraph) {
   return true;
 }
 
+void Lowering::lower_construct(const Node& node) {
+  const size_t index = plan_.constructs.size();
+  node.op() == "If" || node.op() == "Case" ? lower_branches(node) : lower_loop(node);
+  Construct& construct = plan_.constructs[index];
+  construct.is_pure = is_pure(node) && !node.outputs().empty();
+  for (const Value* output : node.outputs()) {
+    if (const auto result = operands_.find(output); result != operands_.end())
+      construct.results.push_back(result->second.shape);
+  }
+}
+
 void Lowering::lower_branches(const Node& node) {
   require_plain(node.inputs());
   require_plain(node.outputs());

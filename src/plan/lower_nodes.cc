@@ -3,8 +3,10 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "engine_interface/channels_last.h"
 #include "engine_interface/storage_size.h"
 #include "graph/infer.h"
+#include "graph/structure.h"
 #include "ops/tensor/stored_transpose.h"
 #include "plan/lowering.h"
 
@@ -21,11 +23,6 @@ std::vector<const Expression*> late_program(const Node& node) {
     if (output->type.elements) dims.insert(dims.end(), output->type.elements->begin(), output->type.elements->end());
   }
   return expressions_in(dims, /*late_only=*/true);
-}
-
-// A view may regroup the spatial axes of a value that is stored channels last.
-bool is_image(const Value& value) {
-  return value.type.rank() >= 3 && value.format == StorageFormat::channels_last(value.type.rank());
 }
 
 bool is_watched(const Node& node, size_t input) {
@@ -64,10 +61,8 @@ void Lowering::lower_model() {
 
 void Lowering::lower_node(const Node& node) {
   try {
-    if (node.op() == "If" || node.op() == "Case") {
-      lower_branches(node);
-    } else if (node.op() == "Loop" || node.op() == "While") {
-      lower_loop(node);
+    if (node.op() == "If" || node.op() == "Case" || node.op() == "Loop" || node.op() == "While") {
+      lower_construct(node);
     } else if (!node.subgraphs().empty()) {
       fail<ModelError>("only If, Case, While, Loop and Scan may have subgraphs");
     } else if (node.op() == "Keep") {
@@ -95,7 +90,8 @@ void Lowering::lower_view(const Node& node) {
   const Value& source = *node.input(0);
   const Value& view = *node.output();
   const bool is_same = source.format == view.format && source.type.same_shape(view.type);
-  if (!is_same && !moves_no_element(node) && !(is_image(source) && is_image(view))) {
+  // A view may regroup the spatial axes of a value that is stored channels last.
+  if (!is_same && !moves_no_element(node) && !(is_channels_last(source) && is_channels_last(view))) {
     require_plain({node.input(0), node.output()});
   }
   fetch_watched(node);
@@ -126,14 +122,17 @@ void Lowering::lower_launch(const Node& node) {
       operand = operand_in(residence == Residence::host ? host : space, operand);
     }
   }
+  const bool is_kept = recurrence_of(node) == Recurrence::once;
   std::vector<Operand> outputs;
   for (const std::optional<Dim>& bytes : parameters.output_bytes) {
     const Value& output = *slots[inputs.size() + outputs.size()];
     const bool is_on_host = kernel->output_residence(outputs.size()) == Residence::host;
     outputs.push_back(define(output, buffer_of_size(output, bytes, is_on_host ? host : space)));
+    if (is_kept) plan_.buffers[outputs.back().buffer].kind = Buffer::Kind::pooled;
   }
   const Index shape_task = add_task(node, std::move(inputs), std::move(outputs));
   plan_.tasks[shape_task].reports = task.reports_outputs;
+  if (is_kept) plan_.kept_tasks.push_back(shape_task);
   Step step{.kind = Step::Kind::launch,
             .node = task.node,
             .engine = engine,
@@ -160,6 +159,11 @@ void Lowering::fetch_watched(const Node& node) {
   }
 }
 
+Recurrence Lowering::recurrence_of(const Node& node) const {
+  if (const auto found = constant_work_.find(&node); found != constant_work_.end()) return found->second;
+  return is_pure(node) && !node.outputs().empty() ? Recurrence::if_read : Recurrence::always;
+}
+
 Index Lowering::add_task(const Node& node, std::vector<Operand> inputs, std::vector<Operand> outputs, bool fills) {
   const auto index = static_cast<Index>(plan_.tasks.size());
   ShapeTask task{.node = &node,
@@ -167,7 +171,8 @@ Index Lowering::add_task(const Node& node, std::vector<Operand> inputs, std::vec
                  .outputs = std::move(outputs),
                  .program = late_program(node),
                  .runs_rule = node.findings().needs_run_time_rule,
-                 .fills = fills};
+                 .fills = fills,
+                 .recurrence = recurrence_of(node)};
   for (size_t position = 0; position < task.inputs.size(); ++position) {
     if (task.inputs[position]) plan_.shapes[task.inputs[position].shape].readers.push_back(index);
     if (!is_watched(node, position)) continue;

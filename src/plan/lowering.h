@@ -4,13 +4,15 @@
 #include <map>
 #include <unordered_map>
 
+#include "plan/constant_work.h"
 #include "plan/stages.h"
 
 namespace treadle {
 
 class Lowering {
  public:
-  Lowering(Plan& plan, const KernelBindings& kernels) : plan_(plan), kernels_(kernels) {}
+  Lowering(Plan& plan, const KernelBindings& kernels)
+      : plan_(plan), kernels_(kernels), constant_work_(find_constant_work(*plan.model.graph)) {}
 
   void lower_model();
 
@@ -23,6 +25,9 @@ class Lowering {
   Index add_task(const Node& node, std::vector<Operand> inputs, std::vector<Operand> outputs, bool fills = false);
   void fetch_watched(const Node& node);
 
+  Recurrence recurrence_of(const Node& node) const;
+
+  void lower_construct(const Node& node);
   void lower_branches(const Node& node);
   void lower_loop(const Node& node);
   // Binds a subgraph's captures. If the subgraph can only fail, adds its fail step and returns false.
@@ -49,6 +54,7 @@ class Lowering {
 
   Plan& plan_;
   const KernelBindings& kernels_;
+  const std::unordered_map<const Node*, Recurrence> constant_work_;
   std::unordered_map<const Value*, Operand> operands_;
   // The copies that are valid at this point of the plan, keyed by buffer and space, and the order they were made in.
   std::map<CopyKey, Index> copies_;

@@ -57,7 +57,7 @@ struct Buffer {
   Dims sizes = {};
   // The value whose rank, and so size, is not known at load, if one is stored here.
   const Value* unsized = nullptr;
-  // The first and last steps during which it must keep its contents.
+  // The first and last steps during which it must keep its contents. `first` is `none` if it keeps them between runs.
   Index first = none;
   Index last = none;
   // The loop whose carried value it holds.
@@ -88,6 +88,14 @@ struct Block {
   bool is_per_thread = false;
 };
 
+// When a node's work is done.
+enum class Recurrence : uint8_t {
+  always,     // in every run, since it has an effect or draws random numbers
+  if_read,    // in each run that needs one of its results
+  once,       // it reads constants alone, and the session keeps its results
+  on_demand,  // it reads constants alone, and serves only work that is done once
+};
+
 // The shape work of one node. It is skipped while its inputs' shapes and watched values stay the same.
 struct ShapeTask {
   const Node* node = nullptr;
@@ -105,6 +113,7 @@ struct ShapeTask {
   bool is_view = false;
   // The outputs' shapes depend on data, so the kernel reports them.
   bool reports = false;
+  Recurrence recurrence = Recurrence::if_read;
 };
 
 // Hands a value to another operand, copying unless the two share their buffer.
@@ -119,6 +128,9 @@ struct Move {
 struct Construct {
   const Node* node = nullptr;
   Index parent = none;
+  bool is_pure = true;
+  // The shape slots of the node's outputs.
+  std::vector<Index> results = {};
   // A Loop's trip count and first condition, if it has them, and the body's first two parameters.
   Operand trip_count = {};
   Operand first_condition = {};
@@ -257,6 +269,8 @@ struct Plan {
   std::vector<Buffer> buffers = {};
   std::vector<Block> blocks = {};
   std::vector<ShapeTask> tasks = {};
+  // Those that are done once.
+  std::vector<Index> kept_tasks = {};
   std::vector<Construct> constructs = {};
   std::vector<Step> steps = {};
   std::vector<Operand> inputs = {};

@@ -197,8 +197,6 @@ void Executor::take_inputs(std::span<const Tensor> inputs) {
 }
 
 void Executor::offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  if (outputs.size() != direct_outputs_.size())
-    fail<InputError>("the model has {} outputs, but {} are given", direct_outputs_.size(), outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& given = outputs[index];
     if (!given) continue;
@@ -214,8 +212,9 @@ void Executor::offer_outputs(std::span<const Tensor> inputs, std::span<Tensor> o
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     const std::optional<Shape>& shape = direct_outputs_[index];
-    if (!shape) continue;
     const Operand operand = plan_.outputs[index];
+    // An output that is not wanted may still hold a value on the way to one that is.
+    if (!shape || !needed_.has_buffer(operand.buffer)) continue;
     if (outputs[index]) {
       require_fits(outputs[index], operand.dtype, *shape, plan_.model.outputs[index].name);
     } else {
@@ -234,7 +233,7 @@ Tensor Executor::new_host_output(DType dtype, const Shape& shape) {
 
 void Executor::hand_over_outputs(std::span<Tensor> outputs) {
   for (size_t index = 0; index < outputs.size(); ++index) {
-    if (direct_outputs_[index]) continue;
+    if (direct_outputs_[index] || !needed_.has_output(index)) continue;
     const TensorView result = view_of(plan_.outputs[index]);
     if (!outputs[index]) {
       memory_.add_output(result.bytes() + text_bytes(result));
@@ -246,6 +245,12 @@ void Executor::hand_over_outputs(std::span<Tensor> outputs) {
     }
     require_fits(outputs[index], result.dtype, result.shape, plan_.model.outputs[index].name);
     if (result.bytes() > 0) std::memcpy(outputs[index].data(), result.data, result.bytes());
+  }
+}
+
+void Executor::drop_unwanted(std::span<Tensor> outputs) const {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (!needed_.has_output(index)) outputs[index] = {};
   }
 }
 

@@ -107,8 +107,9 @@ Tensor DeviceTensors::new_output(Index buffer, DType dtype, const Shape& shape) 
   return allocate_output(dtype, shape);
 }
 
-void DeviceTensors::hand_over(std::span<Tensor> outputs) {
+void DeviceTensors::hand_over(std::span<Tensor> outputs, const NeededWork& needed) {
   for (size_t index = 0; is_active_ && index < outputs.size(); ++index) {
+    if (!needed.has_output(index)) continue;
     const Tensor& result = outputs[index];
     Tensor& target = displaced_[index];
     const bool is_numeric = result.dtype() != DType::string && result.dtype() != DType::container;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/memory.h"
+#include "runtime/needed_work.h"
 
 namespace treadle {
 
@@ -24,7 +25,7 @@ class DeviceTensors {
   // The memory space that a buffer is in during this run.
   Index space_of(Index buffer) const { return is_on_device_[buffer] ? peers_[buffer] : plan_.buffers[buffer].space; }
   // Ends a run that succeeded: the outputs that belong on a device go there.
-  void hand_over(std::span<Tensor> outputs);
+  void hand_over(std::span<Tensor> outputs, const NeededWork& needed);
   // Ends any run: gives the caller its own tensors back.
   void restore(std::span<Tensor> outputs) noexcept;
 

@@ -102,6 +102,7 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
   try {
     inputs = device_tensors_.take(inputs, outputs, options.keep_on_device);
     take_inputs(inputs);
+    choose_work(outputs);
     offer_outputs(inputs, outputs);
     if (options.observer != nullptr) {
       run_observed();
@@ -110,8 +111,9 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
     }
     position_ = none;
     hand_over_outputs(outputs);
-    device_tensors_.hand_over(outputs);
+    device_tensors_.hand_over(outputs, needed_);
     commit_state();
+    drop_unwanted(outputs);
     end_run(outputs);
   } catch (...) {
     streams_.drain();
@@ -129,6 +131,20 @@ void Executor::run_on(std::span<Sequence* const> sequences, int64_t count, std::
     run(inputs, outputs, {});
     finish();
   });
+}
+
+void Executor::choose_work(std::span<const Tensor> outputs) {
+  if (outputs.size() != direct_outputs_.size())
+    fail<InputError>("the model has {} outputs, but {} are given", direct_outputs_.size(), outputs.size());
+  needed_.want_outputs(options_->output_positions, outputs);
+  // A failure or a release of memory makes all tasks dirty, so a clean one has run and its results are there.
+  for (const Index task : plan_.kept_tasks) needed_.set_kept(task, !tasks_[task].is_dirty);
+  if (!needed_.update()) return;
+  for (Index position = 0; position < steps_.size(); ++position) {
+    steps_[position].is_skipped = !needed_.has_step(position);
+    // Its tasks may have been skipped while their shapes changed.
+    steps_[position].is_dirty = true;
+  }
 }
 
 void Executor::end_run(std::span<Tensor> outputs) noexcept {
@@ -175,11 +191,15 @@ void Executor::run_steps() {
       position = plan_.forks[state.fork].end;
       continue;
     }
-    if (!IsObserved && state.chain != none && run_bands(plan_.chains[state.chain])) {
+    if (!IsObserved && state.chain != none && !state.is_skipped && run_bands(plan_.chains[state.chain])) {
       position = plan_.chains[state.chain].end;
       continue;
     }
     if (state.is_dirty) prepare(position);
+    if (state.is_skipped) {
+      launch(position++);
+      continue;
+    }
     StepEvent event;
     if constexpr (IsObserved) {
       event = probe.event();
@@ -220,16 +240,18 @@ void Executor::run_observed() {
 
 void Executor::launch(Index position) {
   const Step& step = plan_.steps[position];
-  const ShapeTask& task = plan_.tasks[step.end_task - 1];
-  TaskState& shapes = tasks_[step.end_task - 1];
   StepState& state = steps_[position];
-  if (task.reports) shapes.reported = shapes.bounds;
-  if (!state.is_empty) state.kernel->launch(state);
-  for (size_t index = 0; task.reports && index < task.outputs.size(); ++index) {
-    set_shape(task.outputs[index], shapes.reported[index], task.node);
-    memory_.reserve(task.outputs[index].buffer, shapes_[task.outputs[index].shape].bytes);
+  if (!state.is_skipped) {
+    const ShapeTask& task = plan_.tasks[step.end_task - 1];
+    TaskState& shapes = tasks_[step.end_task - 1];
+    if (task.reports) shapes.reported = shapes.bounds;
+    if (!state.is_empty) state.kernel->launch(state);
+    for (size_t index = 0; task.reports && index < task.outputs.size(); ++index) {
+      set_shape(task.outputs[index], shapes.reported[index], task.node);
+      memory_.reserve(task.outputs[index].buffer, shapes_[task.outputs[index].shape].bytes);
+    }
   }
-  if (step.event != none) state.stream()->record(streams_.event(step.event));
+  if (step.event != none) streams_[step.stream]->record(streams_.event(step.event));
 }
 
 void Executor::check_interruption(bool may_poll) {

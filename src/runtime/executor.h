@@ -11,6 +11,7 @@
 #include "ops/math/random_generator.h"
 #include "runtime/device_tensors.h"
 #include "runtime/memory.h"
+#include "runtime/needed_work.h"
 #include "runtime/output_pool.h"
 #include "runtime/state.h"
 #include "runtime/string_pool.h"
@@ -85,6 +86,8 @@ class Executor {
     // The fast path: the step only calls its kernel.
     bool is_plain_launch = false;
     bool is_empty = false;
+    // This run has no need of it. It still waits for streams and records its event, which later steps rely on.
+    bool is_skipped = false;
     // It is false while a worker runs the step, since only the caller's thread may call `RunOptions::poll`.
     bool may_poll = true;
     // The fork that starts at this step.
@@ -127,6 +130,7 @@ class Executor {
   // Calls `notify(event)` with dense operands.
   template <class Notify>
   void show(StepEvent event, const Notify& notify) const;
+  void choose_work(std::span<const Tensor> outputs);
   void launch(Index position);
   void check_interruption(bool may_poll = true);
   void end_run(std::span<Tensor> outputs) noexcept;
@@ -153,6 +157,7 @@ class Executor {
   Tensor new_host_output(DType dtype, const Shape& shape);
   void hand_over_outputs(std::span<Tensor> outputs);
   void commit_state();
+  void drop_unwanted(std::span<Tensor> outputs) const;
 
   // shape_work.cc
   void prepare(Index position);
@@ -187,6 +192,7 @@ class Executor {
   SessionState state_;
   DeviceTensors device_tensors_;
   OutputPool output_pool_;
+  NeededWork needed_{plan_};
   std::vector<std::shared_ptr<Queue>> queues_;
 
   // The value of each shape expression, indexed by its id.

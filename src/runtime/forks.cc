@@ -40,7 +40,7 @@ bool Executor::run_fork(const Fork& fork) {
   int64_t longest = 0;
   for (const std::vector<Index>& stream : fork.streams) {
     int64_t idle = 0;
-    for (const Index position : stream) idle += steps_[position].idle_nanoseconds;
+    for (const Index position : stream) idle += steps_[position].is_skipped ? 0 : steps_[position].idle_nanoseconds;
     total += idle;
     longest = std::max(longest, idle);
   }

@@ -145,6 +145,7 @@ void Executor::prepare(Index position) {
   for (const Index stream : step.awaited_streams) streams_[stream]->synchronize();
   for (const Index event : step.awaited_events) streams_[step.stream]->wait(streams_.event(event));
   for (Index task = step.first_task; task < step.end_task; ++task) {
+    if (!needed_.has_task(task)) continue;
     if (!plan_.tasks[task].watched.empty() && has_watched_change(task)) tasks_[task].is_dirty = true;
     if (!tasks_[task].is_dirty) continue;
     busy_node_ = plan_.tasks[task].node;

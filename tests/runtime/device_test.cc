@@ -148,6 +148,33 @@ TEST(Device, AgreesWithTheHostOnRandomWorkSplitAtRandom) {
   }
 }
 
+TEST(Device, SkipsUnwantedAndConstantWorkWithNoRace) {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(::testing::Message() << "seed " << seed);
+    const auto graph = [=](Builder& b, const Values& in) {
+      RandomWork work(seed);
+      Values results = work.add(b, {b.constant(random_floats({3, 4}, seed))}, 0, 3);
+      results.push_back(in[0]);
+      for (int part = 0; part < 3; ++part) results.push_back(work.add(b, results, 2, 4)[0]);
+      return results;
+    };
+    const ValueInfo x{"x", DType::float32, Dimensions{3, 4}};
+    CompileOptions options = on_device(fake_device(3, seed), testing::random_share(0.6, seed));
+    options.optimize = false;
+    Session session(build({x}, graph, options));
+    const Model reference = build({x}, graph, {.engines = {"reference"}, .optimize = false});
+    std::mt19937_64 random(seed);
+    for (int call = 0; call < 6; ++call) {
+      const Tensors inputs{{"x", random_floats({3, 4}, random())}};
+      Tensors expected = Session(reference).run(inputs);
+      std::erase_if(expected, [&](const auto&) { return random() % 3 > 0; });
+      Texts wanted;
+      for (const auto& [name, result] : expected) wanted.push_back(name);
+      ASSERT_TRUE(agree(session.run(inputs, {.outputs = wanted}), expected)) << "call " << call;
+    }
+  }
+}
+
 // Checks the split model against the single engine, and then that leaving out one event wait spoils it.
 void check_split(const std::filesystem::path& path, const std::vector<Tensors>& runs, uint64_t seeds) {
   const Model single = compile(path);

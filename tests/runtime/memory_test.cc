@@ -59,6 +59,21 @@ TEST(Memory, IsNotAllocatedInAWarmRunOfALoop) {
   EXPECT_EQ(allocations_in_steps(session, {{"x", random_floats({9, 64})}}), 0);
 }
 
+TEST(Memory, IsNotAllocatedToChooseOtherOutputs) {
+  Session session(build({rows_of_64},
+                        [](Builder& b, const Values& in) { return Values{dense_layers(b, in)[0], b.add("Neg", in)}; }));
+  const Tensor inputs[] = {random_floats({9, 64})};
+  Tensor outputs[2];
+  session.run(inputs, outputs);
+  outputs[1] = {};
+  const size_t before = allocation_count();
+  session.run(inputs, outputs, {.output_positions = std::span<const size_t>()});
+  EXPECT_EQ(allocation_count(), before);
+  EXPECT_FALSE(outputs[1]);
+  const size_t beyond[] = {2};
+  EXPECT_THAT(error_of([&] { session.run(inputs, outputs, {.output_positions = beyond}); }), HasSubstr("position 2"));
+}
+
 TEST(Memory, StaysWithinTheBoundAtRandomShapes) {
   const auto graph = [](Builder& b, const Values& in) {
     Value* positive = b.add(

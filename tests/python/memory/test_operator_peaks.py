@@ -23,11 +23,13 @@ WITHOUT_BOUND = "Sequence|Optional|Map<.*features|DictVectorizer|ZipMap|texts"
 def compile_each_way(case):
     """As a user gets it, and then on the reference engine alone or, for a fusion, with fixed shapes."""
     source, feed, ranges = case.build()
-    models = [treadle.compile(source, ranges=ranges)]
+    # Python's dicts are far larger than ZipMap's result. Keeping that has it computed, though it is not returned.
+    keep = [output.name for output in source.graph.output] if "ZipMap" in case.operator else []
+    models = [treadle.compile(source, ranges=ranges, keep=keep)]
     if case.is_fusion:
         models.append(treadle.compile(case.build(is_static=True)[0]))
     elif engines_of(models[0]) != {"reference"}:
-        models.append(treadle.compile(source, ranges=ranges, engines=["reference"], optimize=False))
+        models.append(treadle.compile(source, ranges=ranges, engines=["reference"], optimize=False, keep=keep))
     return models, feed
 
 
@@ -37,8 +39,7 @@ def uncounted_bytes(model, feed, runs=1):
 
     def run():
         for _ in range(runs):
-            # The outputs are computed and allocated, but ZipMap's is not turned into Python's far larger dicts.
-            session.run(feed, outputs=[])
+            session.run(feed, outputs=[output.name for output in model.outputs if output.kind != "map_sequence"])
 
     peak = peak_bytes_of(run)
     report = session.memory_report()

@@ -90,6 +90,16 @@ class TestRandomGraph:
         model, runs = drawn
         check(compile_optimized(model, runs, seed, cpu_registry), runs, threads=3 if seed % 5 == 0 else 1)
 
+    def test_any_choice_of_outputs_has_the_bits_of_a_whole_run(self, drawn, seed):
+        model, runs = drawn
+        compiled = treadle.compile(model, optimize=seed % 3 > 0)
+        session = treadle.Session(compiled, threads=8 if seed % 2 else 1)
+        random = np.random.default_rng(seed)
+        for index in random.integers(len(runs), size=8):
+            whole = treadle.Session(compiled, threads=1).run(runs[index][0])
+            wanted = [name for name in whole if random.random() < 0.4]
+            np.testing.assert_equal(session.run(runs[index][0], outputs=wanted), {name: whole[name] for name in wanted})
+
 
 def kind_of(node):
     """Gives the operator, and for a layer the element type of its weights."""
