@@ -13,13 +13,16 @@ namespace {
 constexpr int64_t word_bytes = sizeof(int64_t);
 
 // They lead from the end of an item back to the ends of earlier ones, as the parents in a Fenwick tree do. So the last
-// item tells the count, an item is appended in constant time on average, and any item is found in a few jumps.
+// item tells the count, an item is appended in constant time on average, and any item is found in a few jumps. Among
+// items of one size it takes a single jump.
 struct Links {
   // It is 1 for the first item.
   int64_t number;
   // In bytes: the item's own length, and the way back to item `jump_number()`.
   int64_t length;
   int64_t jump;
+  // How many items in a row, up to this one, have its length.
+  int64_t alike;
 
   int64_t jump_number() const { return number & (number - 1); }
   bool operator==(const Links&) const = default;
@@ -33,6 +36,7 @@ const Links& links_before(const std::byte* end) { return reinterpret_cast<const 
 const std::byte* end_of_item(const std::byte* end, int64_t count, int64_t wanted) {
   while (count > wanted) {
     const Links& links = links_before(end);
+    if (count - wanted <= links.alike) return end - (count - wanted) * links.length;
     const bool jumps = links.jump_number() >= wanted;
     end -= jumps ? links.jump : links.length;
     count = jumps ? links.jump_number() : count - 1;
@@ -42,7 +46,8 @@ const std::byte* end_of_item(const std::byte* end, int64_t count, int64_t wanted
 
 // For the item in [start, end), which follows `count` linked ones.
 Links links_of(const std::byte* start, const std::byte* end, int64_t count) {
-  Links links{count + 1, end - start, 0};
+  Links links{count + 1, end - start, 0, 1};
+  if (count > 0 && links_before(start).length == links.length) links.alike += links_before(start).alike;
   links.jump = end - end_of_item(start, count, links.jump_number());
   return links;
 }

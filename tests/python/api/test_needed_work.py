@@ -110,7 +110,11 @@ def test_constant_work_too_large_to_fold_is_done_once_and_only_when_needed():
 def test_constant_work_in_a_branch_is_done_when_that_is_first_taken():
     source = parse_model(f"""g (bool taken, int64[k] rows) => (float[k] y) {TABLE} {{
         y = If(taken) <
-            then_branch = a () => (float[k] z) {{ angles = Range(start, end, step) sines = Sin(angles) z = Gather(sines, rows) }},
+            then_branch = a () => (float[k] z) {{
+                angles = Range(start, end, step)
+                sines = Sin(angles)
+                z = Gather(sines, rows)
+            }},
             else_branch = b () => (float[k] w) {{ w = Cast<to = 1>(rows) }}>
     }}""")
     session = treadle.Session(treadle.compile(source))

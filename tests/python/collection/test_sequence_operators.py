@@ -124,3 +124,13 @@ def test_a_sequence_is_edited_anywhere_in_a_loop(keeps_old):
             values.append(value)
     outputs = treadle.compile(source).run({"x": x} | {name: np.array(values) for name, values in feed.items()})
     assert_close(outputs, {"all": items, "seen": np.array(seen)}, 0)
+
+
+@pytest.mark.parametrize("sizes", [[3] * 20, [3] * 9 + [8] * 5 + [0, 3, 3], [1, 2] * 6 + [40] + [2] * 7])
+def test_each_item_is_found_among_items_of_equal_and_of_other_sizes(sizes):
+    source = parse_model("g (seq(float[n]) items, int64 position) => (float[m] y) { y = SequenceAt(items, position) }")
+    items = [np.full(size, number, np.float32) for number, size in enumerate(sizes)]
+    model = treadle.compile(source)
+    for position in range(-len(items), len(items)):
+        found = model.run({"items": items, "position": np.array(position)})["y"]
+        np.testing.assert_array_equal(found, items[position], strict=True)
