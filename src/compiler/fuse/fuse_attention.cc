@@ -41,11 +41,18 @@ Pattern attention_formula() {
                                 op("Where", {"hidden", number("fill"), scaled}), twice_masked, scaled}));
 }
 
+// After any other operator, such as Floor, a change in rounding could become a large one.
+bool scales_or_masks(const Node& node) {
+  const std::string& op = node.op();
+  return (op == "Add" || op == "Mul" || op == "Div" || op == "Where" || op == "Cast") &&
+         dtypes::floats.contains(node.output()->type.dtype);
+}
+
 // Whatever becomes the weights of an attention.
 bool leads_to_softmax(const Value& scores) {
   const Node* user = scores.only_user();
   for (int steps = 0; user != nullptr && steps < 3 && user->op() != "Softmax"; ++steps)
-    user = user->definition().is_elementwise ? user->output()->only_user() : nullptr;
+    user = scales_or_masks(*user) ? user->output()->only_user() : nullptr;
   return user != nullptr && user->op() == "Softmax";
 }
 

@@ -75,3 +75,16 @@ def test_attention_with_joined_heads_and_tiled_relative_positions(selection):
     assert "DotProductAttention" in operators_of(model)
     assert not {"Softmax", "Tile"} & set(operators_of(model))
     assert_close(model.run(feed), run_onnxruntime(source, feed))
+
+
+def test_a_scale_is_not_spread_over_two_scores_before_a_rounding():
+    source = parse_model("""g (float[n, 1] q, float[1, m] k, float[n, m] bias) => (float[n, m] y) <float seven = {7}> {
+        product = MatMul(q, k)
+        scores = Add(product, bias)
+        scaled = Div(scores, seven)
+        whole = Floor(scaled)
+        y = Softmax(whole)
+    }""")
+    k = np.arange(-32, 32, dtype=np.float32)[None]
+    y = treadle.compile(source).run({"q": np.ones((1, 1), np.float32), "k": k, "bias": 7 - k})["y"]
+    np.testing.assert_allclose(y, 1 / 64, 1e-6)
