@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/platform/clock.h"
+#include "plan/memory_bound.h"
 #include "runtime/dense_operands.h"
 #include "runtime/probe.h"
 
@@ -12,6 +13,19 @@ namespace treadle {
 namespace {
 
 constexpr double poll_interval = 0.05;
+
+// Under a tight limit, what one run has kept could take the room that another needs.
+bool has_room_to_keep(const Plan& plan, int threads, std::optional<size_t> limit) {
+  if (!limit) return true;
+  size_t bytes = 0;
+  for (const Index task : plan.kept_tasks) {
+    for (const Operand output : plan.tasks[task].outputs)
+      bytes += static_cast<size_t>(plan.blocks[plan.buffers[output.buffer].block].bound);
+  }
+  if (bytes <= *limit / 4) return true;
+  const MemoryBound bound = memory_bound(plan, threads);
+  return bound.unbounded_reason.empty() && bound.total <= *limit;
+}
 
 }  // namespace
 
@@ -49,6 +63,7 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads, std::optional<
       memory_(plan_, streams_, memory_limit),
       state_(plan_, memory_, streams_),
       device_tensors_(plan_, streams_),
+      keeps_results_(has_room_to_keep(plan_, threads, memory_limit)),
       values_(plan_.expression_count()),
       shapes_(plan_.shapes.size()),
       tasks_(plan_.tasks.size()),
@@ -114,10 +129,12 @@ void Executor::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, co
     device_tensors_.hand_over(outputs, needed_);
     commit_state();
     drop_unwanted(outputs);
+    if (!keeps_results_) drop_kept_results();
     end_run(outputs);
   } catch (...) {
     streams_.drain();
     state_.roll_back();
+    drop_kept_results();
     end_run(outputs);
     // A failed allocation may have taken a workspace from steps that count as ready.
     forget_shapes();
@@ -144,6 +161,13 @@ void Executor::choose_work(std::span<const Tensor> outputs) {
     steps_[position].is_skipped = !needed_.has_step(position);
     // Its tasks may have been skipped while their shapes changed.
     steps_[position].is_dirty = true;
+  }
+}
+
+void Executor::drop_kept_results() {
+  for (const Index task : plan_.kept_tasks) {
+    for (const Operand output : plan_.tasks[task].outputs) memory_.release(output.buffer);
+    tasks_[task].is_dirty = steps_[plan_.tasks[task].step].is_dirty = true;
   }
 }
 

@@ -131,6 +131,7 @@ class Executor {
   template <class Notify>
   void show(StepEvent event, const Notify& notify) const;
   void choose_work(std::span<const Tensor> outputs);
+  void drop_kept_results();
   void launch(Index position);
   void check_interruption(bool may_poll = true);
   void end_run(std::span<Tensor> outputs) noexcept;
@@ -193,6 +194,8 @@ class Executor {
   DeviceTensors device_tensors_;
   OutputPool output_pool_;
   NeededWork needed_{plan_};
+  // Whether the results of constant work stay for the next run.
+  bool keeps_results_;
   std::vector<std::shared_ptr<Queue>> queues_;
 
   // The value of each shape expression, indexed by its id.

@@ -178,6 +178,11 @@ void SessionMemory::release() {
   }
 }
 
+void SessionMemory::release(Index buffer) {
+  free(blocks_[plan_.buffers[buffer].block]);
+  bind_block(plan_.buffers[buffer].block);
+}
+
 size_t SessionMemory::arena_bytes() const {
   return std::accumulate(arenas_.begin(), arenas_.end(), size_t{0},
                          [](size_t sum, const Allocation& arena) { return sum + arena.bytes; });

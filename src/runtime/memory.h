@@ -55,6 +55,8 @@ class SessionMemory {
     if (bytes > places_[buffer].capacity) grow(buffer, bytes, kept);
   }
   void release();
+  // Gives back the block of one pooled buffer.
+  void release(Index buffer);
 
   // State, strings and outputs hold their own memory, and are only counted here.
   bool has_limit() const { return limit_.has_value(); }

@@ -107,6 +107,23 @@ def test_constant_work_too_large_to_fold_is_done_once_and_only_when_needed():
     operators_run(5, "sine", "cosine")
 
 
+def test_under_a_tight_limit_no_run_takes_the_room_of_the_next():
+    source = parse_model(f"""g (int64[k] rows) => (float[k] up, float[k] down)
+        <float start = {{0}}, float end = {{{SIZE}}}, float step = {{1}}, float back = {{-1}}> {{
+        rising = Range(start, end, step)
+        falling = Range(end, start, back)
+        up = Gather(rising, rows)
+        down = Gather(falling, rows)
+    }}""")
+    session = treadle.Session(treadle.compile(source, disabled_passes=["fold_constants"]), memory_limit=6 * SIZE)
+    feed = {"rows": np.array([5])}
+    for _ in range(2):
+        assert session.run(feed, outputs=["up"])["up"] == 5
+        assert session.run(feed, outputs=["down"])["down"] == SIZE - 5
+        with pytest.raises(treadle.LimitError):
+            session.run(feed)
+
+
 def test_constant_work_in_a_branch_is_done_when_that_is_first_taken():
     source = parse_model(f"""g (bool taken, int64[k] rows) => (float[k] y) {TABLE} {{
         y = If(taken) <
