@@ -94,7 +94,10 @@ Tensor scaled_weights(const Tensor& weights, const WeightAxes& axes, const std::
 bool keeps_exact_sums(const Match& match, const std::vector<double>& scale, const std::vector<double>& bias) {
   if (match.root().op() == "Add" || match.node("layer").op() == "GroupNormalization") return true;
   const auto is_whole = [](double number) { return number == std::trunc(number); };
-  const bool has_whole_weights = std::ranges::all_of(match["weights"]->constant().values<float>(), is_whole);
+  const TensorView weights = match["weights"]->constant();
+  bool has_whole_weights = true;
+  for (int64_t index = 0, size = weights.size(); has_whole_weights && index < size; ++index)
+    has_whole_weights = is_whole(element_as<float>(weights, index));
   for (size_t channel = 0; channel < scale.size(); ++channel) {
     int exponent = 0;
     const bool is_exact = is_whole(scale[channel]) || std::frexp(scale[channel], &exponent) == 0.5;

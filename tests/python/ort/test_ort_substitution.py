@@ -115,7 +115,9 @@ def test_children_get_treadle_however_they_are_started(substitute, tmp_path, way
     assert (result.stdout, result.stderr) == ("treadle.ort.session\n" * 3, "")
 
 
-def test_a_program_gets_treadle_whatever_name_and_version_it_was_linked_against(substitute, real_library, tmp_path):
+def test_a_program_gets_treadle_whatever_name_and_version_it_was_linked_against(
+    substitute, real_library, tmp_path, monkeypatch
+):
     def cc(*arguments):
         subprocess.run(["cc", *arguments], cwd=tmp_path, check=True)
 
@@ -135,7 +137,9 @@ def test_a_program_gets_treadle_whatever_name_and_version_it_was_linked_against(
     result = substitute("--", "sh", "-c", " && ".join(commands))
     assert (result.stdout.count("Treadle"), result.stderr) == (len(commands), "")
 
-    # Any other library is still found through the RUNPATH of the program that opens it.
+    # Any other library is still found through the RUNPATH of the program that opens it. The sanitizer's own dlopen
+    # would hide which program that is.
+    monkeypatch.delenv("LD_PRELOAD", raising=False)
     (tmp_path / "libneighbour.so").symlink_to(real_library)
     assert "git-commit-id" in substitute("--", f"./{names[0]}-program", "libneighbour.so").stdout
 

@@ -61,7 +61,7 @@ DepthwiseWords depthwise_words(const Node& layer, InstructionSet set) {
   const std::span<const int8_t> panels = layer.input(layer_input::weights)->constant().values<int8_t>();
   for (int64_t channel = 0; channel < channels; ++channel) {
     const auto zero_point =
-        static_cast<int8_t>(zero_points != nullptr ? zero_points->constant().values<int32_t>()[channel] : 0);
+        static_cast<int8_t>(zero_points != nullptr ? element_as<int32_t>(zero_points->constant(), channel) : 0);
     for (int64_t tap = 0; tap < taps; ++tap) {
       const int32_t weight =
           panels[(channel / panel_width * taps + tap) * panel_width + channel % panel_width] - zero_point;

@@ -30,8 +30,7 @@ bool has_narrow_phases(const Match& match) {
          listed(node, "dilations", 0, 1) == 1 && listed(node, "output_padding", 0, 0) == 0 &&
          listed(node, "output_shape", 0, -1) == -1 &&
          std::min(listed(node, "pads", 0, 0), listed(node, "pads", 1, 0)) >= 0 &&
-         std::ranges::all_of(std::span(weights.as<float>(), weights.size()),
-                             [](float weight) { return std::isfinite(weight); });
+         std::ranges::all_of(read_as<float>(weights), [](float weight) { return std::isfinite(weight); });
 }
 
 Value* convolve_with_all_phases(const Match& match, Builder& graph) {
@@ -43,12 +42,13 @@ Value* convolve_with_all_phases(const Match& match, Builder& graph) {
   const int64_t taps = given.dim(2) / stride;
   const Tensor weights(DType::float32, {results * stride, channels, taps});
   const Tensor bias(DType::float32, {results * stride});
+  const std::vector<float> numbers = read_as<float>(given);
   float* next = weights.values<float>().data();
   for (int64_t filter = 0; filter < results * stride; ++filter) {
     if (node.input(2) != nullptr)
-      bias.values<float>()[filter] = node.input(2)->constant().values<float>()[filter / stride];
+      bias.values<float>()[filter] = element_as<float>(node.input(2)->constant(), filter / stride);
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const float* window = given.as<float>() + (channel * results + filter / stride) * given.dim(2) + filter % stride;
+      const float* window = numbers.data() + (channel * results + filter / stride) * given.dim(2) + filter % stride;
       for (int64_t tap = taps - 1; tap >= 0; --tap) *next++ = window[tap * stride];
     }
   }

@@ -35,7 +35,7 @@ Value* gather_rows(const Match& match, Builder& graph) {
   const int64_t classes = weights.shape()[0];
   const Tensor table(DType::float32, {classes + 1, weights.shape()[1]});
   // The product adds zeros to the weight that it picks, which turns -0 into 0.
-  std::ranges::transform(weights.values<float>(), table.values<float>().begin(),
+  std::ranges::transform(read_as<float>(weights), table.values<float>().begin(),
                          [](float weight) { return weight + 0.0F; });
   const DType dtype = match["indices"]->type.dtype;
   Value* indices = graph.add("Squeeze", {match["indices"], graph.integers({-1})});
