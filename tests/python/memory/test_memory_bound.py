@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from peak import needs_real_memory
 
 import treadle
 from support import parse_model
@@ -40,6 +41,7 @@ def test_without_a_bound_the_report_names_the_dimension(unbounded):
     assert "length" in unbounded.report()["unbounded_reason"]
 
 
+@needs_real_memory
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ten_thousand_runs_stay_within_the_bound_in_flat_memory(threads):
     model = treadle.compile(parse_model(ATTENTION), ranges={"batch": (1, 4), "length": (1, 24)})
@@ -61,6 +63,7 @@ def test_a_limit_refuses_a_run_before_it_is_passed(unbounded):
     assert session.run(noise(1, 8))["y"] == unbounded.run(noise(1, 8))["y"]
 
 
+@needs_real_memory
 def test_trim_gives_memory_back_to_the_system(unbounded):
     session = treadle.Session(unbounded)
     session.run(noise(4, 500))
