@@ -6,7 +6,7 @@
 #include "compiler/fuse/formulas.h"
 #include "compiler/fuse/passes.h"
 #include "compiler/stages.h"
-#include "ops/tensor/reshape_to.h"
+#include "ops/neural/formula.h"
 
 namespace treadle {
 namespace {

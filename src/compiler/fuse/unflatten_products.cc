@@ -5,7 +5,7 @@
 
 #include "compiler/fuse/formulas.h"
 #include "compiler/fuse/passes.h"
-#include "ops/tensor/reshape_to.h"
+#include "ops/neural/formula.h"
 
 namespace treadle {
 namespace {

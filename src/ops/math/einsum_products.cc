@@ -1,5 +1,5 @@
 #include "ops/math/einsum_products.h"
-#include "ops/tensor/reshape_to.h"
+#include "ops/neural/formula.h"
 
 #include <algorithm>
 

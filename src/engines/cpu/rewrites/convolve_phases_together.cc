@@ -5,7 +5,7 @@
 
 #include "engines/cpu/gemm/micro_kernel.h"
 #include "engines/cpu/optimizer.h"
-#include "ops/tensor/reshape_to.h"
+#include "ops/neural/formula.h"
 #include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {
