@@ -63,7 +63,7 @@ void check_element_types(const Inference& op) {
              dtype_of_input(op, input::bias));
 }
 
-void check_row_quantization(Inference& op) {
+void check_row_quantization(const Inference& op) {
   const Type& weights = op.input(input::weights);
   const bool is_convolution = op.node().op() == fused_convolution;
   const bool is_transposed = op.attributes().flag("transposed");
@@ -71,7 +71,8 @@ void check_row_quantization(Inference& op) {
              "needs weights with a row for each column, in one group, to quantise its input");
   const int64_t rotation = op.attributes().integer("rotation");
   const bool is_size = rotation >= min_rotation && rotation <= max_rotation && std::has_single_bit<uint64_t>(rotation);
-  op.require(weights.is_static() && (rotation == 1 || (is_size && weights.dim(1).value() % rotation == 0)),
+  op.require(weights.is_static() && weights.rank() >= 2 &&
+                 (rotation == 1 || (is_size && weights.dim(1).value() % rotation == 0)),
              "rotation is {}, which does not fit the weights", rotation);
   const int64_t block_size = op.attributes().integer("block_size");
   op.require(weights.dtype == DType::int8 ||
@@ -82,7 +83,6 @@ void check_row_quantization(Inference& op) {
 // Checks all that follows a product of this shape, and sets the output.
 void infer_after_product(Inference& op, const Dims& shape, Dim columns) {
   require_shape(op, input::bias, {columns});
-  if (has_quantized_rows(op)) check_row_quantization(op);
   if (op.input(input::weights).dtype == DType::int8 || has_quantized_rows(op)) {
     for (const size_t index : {input::x_scale, input::x_zero_point}) require_size(op, index, 1);
     for (const size_t index : {input::weight_scales, input::weight_zero_points}) require_shape(op, index, {columns});
@@ -100,6 +100,7 @@ void infer_after_product(Inference& op, const Dims& shape, Dim columns) {
 void check_layer(const Inference& op) {
   if (op.is_running()) return;
   check_element_types(op);
+  if (has_quantized_rows(op)) check_row_quantization(op);
   const size_t operands = std::max(op.input_count(), input::first_operand) - input::first_operand;
   if (operands > 0 || !op.attributes().texts("operators").empty()) check_chain_program(op, 1 + operands);
 }

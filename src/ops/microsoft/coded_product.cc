@@ -21,12 +21,14 @@ float number_of_code(int code, bool is_normal) {
 }
 
 void infer_coded_product(Inference& op) {
-  const Dim depth = require_positive(op, "K");
-  const Dim columns = require_positive(op, "N");
+  const Dim depth = require_extent(op, "K");
+  const Dim columns = require_extent(op, "N");
+  const Dim block_size = require_positive(op, "block_size");
   const int64_t kind = op.attributes().integer("quant_type");
   op.require(kind == 0 || kind == 1, "quant_type is {}, but must be 0 (FP4) or 1 (NF4)", kind);
+  if (!all_ranks_known(op)) return;
   require_size(op, 1, ceil_div(depth * columns, 2));
-  require_size(op, 2, ceil_div(depth * columns, require_positive(op, "block_size")));
+  require_size(op, 2, ceil_div(depth * columns, block_size));
   op.set_output(0, product_shape(op, op.input(0).shape,
                                  op.attributes().flag("transB") ? Dims{depth, columns} : Dims{columns, depth}));
 }
@@ -71,6 +73,7 @@ void add_coded_product(Registry& registry) {
                      {"transB", 1}},
       .infer = infer_coded_product,
       .decompose = decompose_coded_product,
+      .accepts_unknown_rank = true,
       .is_heavy = true,
   });
 }

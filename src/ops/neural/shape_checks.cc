@@ -60,4 +60,10 @@ int64_t require_positive(const Inference& op, std::string_view attribute) {
   return value;
 }
 
+int64_t require_extent(const Inference& op, std::string_view attribute) {
+  const int64_t value = require_positive(op, attribute);
+  op.require(value <= INT32_MAX, "{} is {}, but must be below 2^31", attribute, value);
+  return value;
+}
+
 }  // namespace treadle

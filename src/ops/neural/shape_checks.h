@@ -23,5 +23,7 @@ Dims listed_dims(Inference& op, size_t input, int64_t count);
 
 // Gives the value of an integer attribute.
 int64_t require_positive(const Inference& op, std::string_view attribute);
+// The same for a side of a matrix or a block, of which two can be multiplied without overflow.
+int64_t require_extent(const Inference& op, std::string_view attribute);
 
 }  // namespace treadle

@@ -26,10 +26,11 @@ int64_t checked_bits(const Inference& op) {
 
 void infer_block_product(Inference& op) {
   const int64_t bits = checked_bits(op);
-  const int64_t depth = require_positive(op, "K");
-  const Dim columns = require_positive(op, "N");
-  const Dim block_size = require_positive(op, "block_size");
+  const int64_t depth = require_extent(op, "K");
+  const Dim columns = require_extent(op, "N");
+  const Dim block_size = require_extent(op, "block_size");
   op.require(block_size.value() % 8 == 0, "block_size is {}, but must be a multiple of 8", block_size);
+  if (!all_ranks_known(op)) return;
   const Dim blocks = ceil_div(depth, block_size);
   require_size(op, 1, columns * blocks * floor_div(block_size * bits, 8));
   require_size(op, 2, columns * blocks);
@@ -202,6 +203,7 @@ void add_block_quantization(Registry& registry) {
                      required_attribute("block_size", AttributeKind::integer)},
       .infer = infer_block_product,
       .decompose = decompose_block_product,
+      .accepts_unknown_rank = true,
       .is_heavy = true,
   });
   constexpr DTypeSet codes = dtypes::narrow_integers | dtypes::narrow_floats | DType::uint8;

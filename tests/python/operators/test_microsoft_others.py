@@ -48,6 +48,17 @@ def test_product_with_bitsandbytes_weights(array, kind, depth, columns):
     check("MatMulBnb4", inputs, constants=["b", "scales"], K=depth, N=columns, block_size=16, quant_type=kind)
 
 
+@pytest.mark.parametrize("op", ["com.microsoft.MatMulBnb4", "BlockQuantizedMatMul"])
+@pytest.mark.parametrize("wrong", [{"block_size": 0}, {"K": 0}, {"K": 2**62}, {"N": -1}], ids=str)
+def test_quantised_weights_are_checked_though_the_rank_of_the_input_is_unknown(op, wrong):
+    graph = treadle.GraphBuilder()
+    attributes = {"K": 16, "N": 4, "block_size": 16} | ({"quant_type": 0} if "Bnb" in op else {"bits": 4}) | wrong
+    x = graph.input("x", np.float32, None)
+    with pytest.raises(treadle.ModelError, match=f"{next(iter(wrong))} is"):
+        graph.output("y", graph.add(op, x, np.zeros(32, np.uint8), np.ones(4, np.float32), **attributes))
+        treadle.compile(graph)
+
+
 def test_large_bitsandbytes_weights_are_decoded_when_compiling(array):
     inputs = {"a": array(2, 1024), "b": array(2**19, dtype=np.uint8), "scales": array(2**14)}
     attributes = {"K": 1024, "N": 1024, "block_size": 64, "quant_type": 1}
