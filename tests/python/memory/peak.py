@@ -39,4 +39,5 @@ def peak_bytes_of(call):
     finally:
         _LIBC.prctl(_PR_SET_THP_DISABLE, 0, 0, 0, 0)
     del result
-    return after["VmHWM"] - before["VmRSS"] - (after["RssFile"] - before["RssFile"])
+    # The system may reclaim pages of code meanwhile, which must not count as growth.
+    return after["VmHWM"] - before["VmRSS"] - max(after["RssFile"] - before["RssFile"], 0)
