@@ -9,7 +9,8 @@ from support import single_node_model
 
 
 def convolution(shape, weights, op="Conv", **attributes):
-    inputs = {"x": normal(*shape), "w": normal(*weights), "b": normal(weights[op == "ConvTranspose"])}
+    filters = weights[1] * attributes.get("group", 1) if op == "ConvTranspose" else weights[0]
+    inputs = {"x": normal(*shape), "w": normal(*weights), "b": normal(filters)}
     return single_node_model(op, inputs, constants=["w", "b"], **attributes), {"x": inputs["x"]}
 
 
@@ -55,6 +56,32 @@ def test_an_inverse_stft_is_one_wide_convolution(cpu_registry, results, taps, pa
     source, feed = convolution((2, 34, 9), (34, results, taps), "ConvTranspose", strides=[16], pads=pads)
     (layer,) = layers_of(check_against_reference(source, [feed], cpu_registry))
     assert f"[{16 * results}," in layer["inputs"][1]["type"].replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("image", "weights", "group", "strides", "pads"),
+    [
+        ((2, 19, 7, 10), (19, 1, 4, 4), 19, [2, 2], [1, 1, 1, 1]),
+        ((1, 8, 5, 6), (8, 2, 2, 6), 4, [1, 2], [0, 3, 1, 0]),
+        ((1, 5, 1, 9), (5, 1, 3, 3), 5, [1, 1], [0, 2, 1, 0]),
+        ((2, 6, 11), (6, 2, 8), 3, [4], [2, 5]),
+        ((1, 3, 3, 4, 5), (3, 1, 2, 4, 2), 3, [2, 2, 2], [0, 1, 1, 1, 0, 0]),
+    ],
+)
+def test_a_transposed_convolution_of_narrow_groups_has_a_filter_for_each_phase(
+    cpu_registry, image, weights, group, strides, pads
+):
+    source, feed = convolution(image, weights, "ConvTranspose", group=group, strides=strides, pads=pads)
+    (layer,) = layers_of(check_against_reference(source, [feed], cpu_registry))
+    assert f"[{group * weights[1] * np.prod(strides)}," in layer["inputs"][1]["type"].replace(" ", "")
+
+
+@pytest.mark.parametrize("width", [3, 8, 21, 45])
+@pytest.mark.parametrize(("taps", "step", "pad"), [(4, 1, 2), (9, 1, 4), (31, 1, 30), (6, 2, 5), (11, 3, 17)])
+def test_a_wide_depthwise_window_gives_the_same_result_at_its_edges(cpu_registry, width, taps, step, pad):
+    sizes = {"strides": [1, step], "dilations": [1, step], "pads": [1, pad, 0, pad]}
+    source, feed = convolution((2, 19, 4, width), (19, 1, 2, taps), group=19, **sizes)
+    check_against_reference(source, [feed], cpu_registry)
 
 
 @pytest.mark.parametrize("lowest", [-127, -128])

@@ -132,6 +132,10 @@ bool is_depthwise(const Node& node) {
          weights.dim(1) == 1;
 }
 
+bool is_narrow_group(int64_t channels, int64_t filters) {
+  return channels >= 1 && channels <= filters && panel_width / 2 % filters == 0;
+}
+
 bool has_narrow_groups(const Node& node) {
   if (is_depthwise(node)) return true;
   const Type& weights = node.input(layer_input::weights)->type;
@@ -140,9 +144,7 @@ bool has_narrow_groups(const Node& node) {
       !weights.is_static()) {
     return false;
   }
-  const int64_t filters = weights.dim(0).value() / groups;
-  const int64_t channels = weights.dim(1).value();
-  return channels >= 1 && channels <= filters && panel_width / 2 % filters == 0;
+  return is_narrow_group(weights.dim(1).value(), weights.dim(0).value() / groups);
 }
 
 StorageFormat panel_format(const Node& node) {

@@ -19,7 +19,9 @@ bool has_integer_weights(const Node& node);
 bool has_quantized_rows(const Node& node);
 // Whether each output channel of a convolution reads one input channel of its own.
 bool is_depthwise(const Node& node);
-// Whether it is depthwise, or has groups of so few float32 filters that a vector holds whole groups.
+// Whether a group has so few filters that a vector holds whole groups.
+bool is_narrow_group(int64_t channels, int64_t filters);
+// Whether it is depthwise, or has narrow groups of float32.
 bool has_narrow_groups(const Node& node);
 
 // Panels of 16 columns, in which a convolution's taps come before its input channels, and integers are in words

@@ -110,9 +110,11 @@ HWY_INLINE void add_taps(const float* image, const Reader& reader, PixelRow row,
   }
 }
 
-// Calls `add(pixels, tap)` for each tap of any window that some output of the group has inside the image.
-template <class Add>
-HWY_INLINE void for_each_single_tap(const SlidingWindow& job, const OutputGroup& group, const Add& add) {
+// Calls `add(pixels, tap, count)` for the taps of any window that some output of the group has inside the image. Where
+// neighbouring outputs share their pixels, the count is `Joined` for as long as so many taps are left, and else it
+// is 1.
+template <int Joined, class Add>
+HWY_INLINE void for_each_tap(const SlidingWindow& job, const OutputGroup& group, const Add& add) {
   const auto& [depth, height, width] = job.axes;
   const int64_t plane = group.row / height.output;
   const int64_t image = plane / depth.output;
@@ -124,15 +126,20 @@ HWY_INLINE void for_each_single_tap(const SlidingWindow& job, const OutputGroup&
     for (int64_t y = group.row_taps.begin; y < group.row_taps.end; ++y) {
       const int64_t row = (image * depth.input + depth.position(plane - image * depth.output, z)) * height.input +
                           height.position(group.row - plane * height.output, y);
-      for (int64_t x = taps.begin; x < taps.end; ++x) {
-        const int64_t start = width.position(group.x, x);
-        const IndexRange inside = start >= 0 && start + (group.count - 1) * step < width.input
-                                      ? IndexRange{0, group.count}
-                                      : steps_inside(start, step, group.count, width.input);
-        add(PixelRow{(row * width.input + start) * job.input_pitch, step * job.input_pitch,
-                     (1U << inside.end) - (1U << inside.begin)},
-            (z * height.kernel + y) * width.kernel + x);
-      }
+      int64_t x = taps.begin;
+      const auto add_all = [&](auto count) HWY_ATTR __attribute__((always_inline)) {
+        for (const int64_t pixels = group.count + count - 1; x + count <= taps.end; x += count) {
+          const int64_t start = width.position(group.x, x);
+          const IndexRange inside = start >= 0 && start + (pixels - 1) * step < width.input
+                                        ? IndexRange{0, pixels}
+                                        : steps_inside(start, step, pixels, width.input);
+          add(PixelRow{(row * width.input + start) * job.input_pitch, step * job.input_pitch,
+                       (1U << inside.end) - (1U << inside.begin)},
+              (z * height.kernel + y) * width.kernel + x, count);
+        }
+      };
+      if (Joined > 1 && step == width.dilation) add_all(std::integral_constant<int, Joined>());
+      add_all(std::integral_constant<int, 1>());
     }
   }
 }
@@ -158,11 +165,15 @@ HWY_INLINE void convolve_lanes(const SlidingWindow& job, const OutputGroup& grou
     for (int64_t left = group.row_taps.size(); left > 0; --left, row.offset += row_stride, weights += Taps * tap_floats)
       add_taps<Taps, Stride, Known>(image, reader, row, weights, sums, outputs);
   } else {
-    for_each_single_tap(job, group, [&](PixelRow row, int64_t tap) HWY_ATTR __attribute__((always_inline)) {
-      constexpr uint32_t all = (1U << depthwise_group) - 1;
-      row.inside == all ? add_taps<1, 1, all>(image, reader, row, weights + tap * tap_floats, sums, outputs)
-                        : add_taps<1, 1, 0>(image, reader, row, weights + tap * tap_floats, sums, outputs);
-    });
+    // With one channel, joining taps leaves the order of a sum as it is.
+    constexpr int joined = Kind == Source::own && float_lanes > 1 ? 4 : 1;
+    for_each_tap<joined>(
+        job, group, [&](PixelRow row, int64_t tap, auto count) HWY_ATTR __attribute__((always_inline)) {
+          constexpr int some = decltype(count)::value;
+          constexpr uint32_t all = (1U << (depthwise_group + some - 1)) - 1;
+          row.inside == all ? add_taps<some, 1, all>(image, reader, row, weights + tap * tap_floats, sums, outputs)
+                            : add_taps<some, 1, 0>(image, reader, row, weights + tap * tap_floats, sums, outputs);
+        });
   }
 
   const int64_t count = group.count;
