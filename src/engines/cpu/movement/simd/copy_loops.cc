@@ -33,6 +33,12 @@ HWY_INLINE void copy_short(const void* source, size_t bytes, void* target) {
   if (bytes >= 1) std::memcpy(target, source, 1);
 }
 
+// memcpy uses `rep movsb`, which on Zen 3 is ten times slower if the target lies just after the source within a page.
+HWY_INLINE bool stalls_string_move(const void* source, const void* target) {
+  const uintptr_t distance = (reinterpret_cast<uintptr_t>(target) - reinterpret_cast<uintptr_t>(source)) % 4096;
+  return distance > 0 && distance < 64;
+}
+
 // The last vector overlaps the one before it.
 template <class T>
 HWY_INLINE void copy_run(const T* source, int64_t count, T* target) {
@@ -40,7 +46,7 @@ HWY_INLINE void copy_run(const T* source, int64_t count, T* target) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   if (count < lanes) return copy_short(source, count * sizeof(T), target);
   // From this size on, memcpy is worth its call.
-  if (count >= 32 * lanes) {
+  if (count >= 32 * lanes && !stalls_string_move(source, target)) {
     std::memcpy(target, source, count * sizeof(T));
     return;
   }
@@ -77,7 +83,7 @@ void scatter_runs(const void* source, std::span<const int64_t> offsets, int64_t 
     if (length == 1) {
       to[offset] = *from;
     } else {
-      std::memcpy(to + offset, from, length * sizeof(T));
+      copy_run(from, length, to + offset);
     }
     from += length;
   }
