@@ -71,7 +71,7 @@ class PlainPositionKernel : public Kernel {
       }
       for (int64_t first = 0; first < around.inner; first += reduction_strip) {
         const int64_t columns = std::min(reduction_strip, around.inner - first);
-        reduce_({input, output, axes, around.length, first, 0, around.inner == 1 ? 0 : columns});
+        reduce_({input, output, axes, around.length, first, 0, columns, around.inner == 1 ? around.length : 0});
         for (int64_t column = 0; column < columns; ++column)
           *positions++ = locate(extremes[column], input + first + column, around.length, around.inner, prefers_last_);
       }

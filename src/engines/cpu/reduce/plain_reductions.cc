@@ -23,17 +23,20 @@ class PlainReductionKernel : public Kernel {
     ReductionNest kept;
     ReductionNest reduced;
     for (const ReductionAxis& axis : nest) (axis.is_reduced() ? reduced : kept).push_back(axis);
-    // The length of the kept innermost axis, which is walked in strips.
-    const int64_t columns = nest.back().is_reduced() ? 0 : nest.back().size;
-    if (columns > 0) kept.back() = {divide_up(columns, reduction_strip), reduction_strip, reduction_strip};
+    const int64_t count = input.size() / output.size();
+    // The innermost kept axis is walked in strips. Long rows are shared out singly.
+    const ReductionAxis walked = kept.back();
+    const int64_t row_stride = nest.back().is_reduced() ? walked.source : 0;
+    const int64_t strip =
+        row_stride == 0 ? reduction_strip : std::min(divide_up(min_row_piece, count), reduction_strip);
+    kept.back() = {divide_up(walked.size, strip), strip * walked.source, strip};
     int64_t units = 1;
     for (const ReductionAxis& axis : kept) units *= axis.size;
-    const int64_t count = input.size() / output.size();
     launch.threads().run_ranges(
         units, divide_up(min_row_piece * units, input.size()), [&](int64_t begin, int64_t end, int /*thread*/) {
           for (int64_t unit = begin; unit < end; ++unit) {
-            PlainReduction job{input.data, output, reduced, count, 0, 0, 0};
-            if (columns > 0) job.strip = std::min(reduction_strip, columns - unit % kept.back().size * reduction_strip);
+            const int64_t results = std::min(strip, walked.size - unit % kept.back().size * strip);
+            PlainReduction job{input.data, output, reduced, count, 0, 0, results, row_stride};
             int64_t rest = unit;
             for (size_t axis = kept.size(); axis-- > 0;) {
               const int64_t index = axis > 0 ? rest % kept[axis].size : rest;

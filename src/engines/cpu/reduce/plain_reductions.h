@@ -9,10 +9,10 @@
 
 namespace treadle::cpu {
 
-// Neighbouring results that are computed together, if the innermost axis is kept.
+// The most neighbouring results that are computed in one call.
 inline constexpr int64_t reduction_strip = 256;
 
-// A reduction of one element or more, for one result or for a strip of them.
+// A reduction of one element or more, for a strip of results.
 struct PlainReduction {
   const void* input;
   const TensorView& output;
@@ -21,8 +21,9 @@ struct PlainReduction {
   int64_t count;
   int64_t first_input;
   int64_t first_output;
-  // Zero if the innermost axis is reduced.
   int64_t strip;
+  // Between the first inputs of neighbouring results. It is zero if the innermost axis is kept.
+  int64_t row_stride;
 };
 
 struct PlainReductionEntry {

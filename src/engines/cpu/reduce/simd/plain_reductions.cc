@@ -101,10 +101,14 @@ template <class T, class Way, Finish Last>
 void reduce(const PlainReduction& job) {
   using Total = typename Way::Total;
   Total totals[reduction_strip];
-  const int64_t results = std::max<int64_t>(job.strip, 1);
-  std::fill_n(totals, results, Way::identity);
-  accumulate<Way>(job.axes, static_cast<const T*>(job.input) + job.first_input, job.strip, totals);
-  for (int64_t index = 0; index < results; ++index) {
+  std::fill_n(totals, job.strip, Way::identity);
+  const T* x = static_cast<const T*>(job.input) + job.first_input;
+  if (job.row_stride == 0) {
+    accumulate<Way>(job.axes, x, job.strip, totals);
+  } else {
+    for (int64_t row = 0; row < job.strip; ++row) accumulate<Way>(job.axes, x + row * job.row_stride, 0, totals + row);
+  }
+  for (int64_t index = 0; index < job.strip; ++index) {
     const Total total = totals[index];
     if constexpr (Last == Finish::none || Last == Finish::mean) {
       job.output.as<T>()[job.first_output + index] =
