@@ -119,9 +119,9 @@ def _type_name(dtype: np.dtype[Any]) -> str:
 def _tensor(value: object, dtype: np.dtype[Any] | None) -> Array:
     array = as_array(value, dtype)
     if array.dtype.kind == "O":
-        for item in array.flat:
-            if not isinstance(item, str | bytes):
-                raise InputError(f"no tensor can hold {type(item).__name__}")
+        for kind in dict.fromkeys(map(type, array.flat)):
+            if not issubclass(kind, str | bytes):
+                raise InputError(f"no tensor can hold {kind.__name__}")
     if dtype is not None and _type_name(array.dtype) != _type_name(dtype):
         package = "np" if dtype.type.__module__ == "numpy" else "ml_dtypes"
         target = "str" if dtype.kind == "O" else f"{package}.{dtype.name}"

@@ -60,9 +60,11 @@ void look_up(Launch& launch, const CategoryTable& table, const KeyLookup& lookup
   const TensorView x = launch.input(0);
   const TensorView y = launch.output(0);
   const Tensor fallback = fallback_value(launch.attributes(), y.dtype);
+  const TensorView values = table.values;
+  const TensorView missing = fallback;
   for (int64_t index = 0, count = y.size(); index < count; ++index) {
     const int64_t position = lookup.position_of(x, index);
-    copy_element(position >= 0 ? table.values : fallback, std::max<int64_t>(position, 0), y, index);
+    copy_element(position >= 0 ? values : missing, std::max<int64_t>(position, 0), y, index);
   }
 }
 

@@ -20,7 +20,11 @@ struct NgramHash {
 };
 
 // From the tokens of an n-gram to its column in the output.
-using Vocabulary = std::unordered_map<Integers, int64_t, NgramHash>;
+struct Vocabulary {
+  // It is -1 for a token that is only part of longer n-grams.
+  Integers unigrams;
+  std::unordered_map<Integers, int64_t, NgramHash> longer;
+};
 
 Tensor token_pool(const Attributes& attributes) { return list_attribute(attributes, {"pool_strings", "pool_int64s"}); }
 
@@ -35,11 +39,12 @@ Integers pool_sections(const Attributes& attributes, int64_t pool_size) {
 Vocabulary list_ngrams(const Attributes& attributes, std::span<const int64_t> pool) {
   const Integers starts = pool_sections(attributes, std::ssize(pool));
   const int64_t* column = attributes.integers("ngram_indexes").data();
-  Vocabulary vocabulary;
+  Vocabulary vocabulary{Integers(pool.size(), -1), {}};
   for (int64_t length = 1; length < std::ssize(starts); ++length) {
     for (int64_t start = starts[length - 1]; start < starts[length]; start += length, ++column) {
       const auto first = pool.begin() + start;
-      vocabulary.emplace(Integers(first, first + length), *column);
+      if (length > 1) vocabulary.longer.emplace(Integers(first, first + length), *column);
+      if (length == 1 && vocabulary.unigrams[*first] < 0) vocabulary.unigrams[*first] = *column;
     }
   }
   return vocabulary;
@@ -51,16 +56,23 @@ void count_ngrams(WorkMeter& meter, const Attributes& attributes, const Vocabula
   const int64_t longest =
       std::min(attributes.integer("max_gram_length"), std::ssize(attributes.integers("ngram_counts")));
   const int64_t widest_step = std::min(attributes.integer("max_skip_count"), size) + 1;
-  for (int64_t length = attributes.integer("min_gram_length"); length <= longest; ++length) {
+  const int64_t shortest = attributes.integer("min_gram_length");
+  const auto count = [&](int64_t column) { counts[column] = is_presence ? 1 : counts[column] + 1; };
+  if (shortest == 1 && longest >= 1) {
+    meter.add(size);
+    for (const int64_t token : tokens) {
+      if (token >= 0 && vocabulary.unigrams[token] >= 0) count(vocabulary.unigrams[token]);
+    }
+  }
+  for (int64_t length = std::max<int64_t>(shortest, 2); length <= longest; ++length) {
     Integers ngram(length);
-    for (int64_t step = 1; step <= (length == 1 ? 1 : widest_step); ++step) {
+    for (int64_t step = 1; step <= widest_step; ++step) {
       meter.add(size * length);
       for (int64_t start = 0; start + (length - 1) * step < size; ++start) {
         for (int64_t index = 0; index < length; ++index) ngram[index] = tokens[start + index * step];
         // A token that the pool lacks is in no n-gram.
         if (std::ranges::min(ngram) < 0) continue;
-        if (const auto found = vocabulary.find(ngram); found != vocabulary.end())
-          counts[found->second] = is_presence ? 1 : counts[found->second] + 1;
+        if (const auto found = vocabulary.longer.find(ngram); found != vocabulary.longer.end()) count(found->second);
       }
     }
   }

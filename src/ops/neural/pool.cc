@@ -99,6 +99,16 @@ void run_max_pool(Launch& op) {
   const double lowest = dtypes::floats.contains(x.dtype) ? -HUGE_VAL : (x.dtype == DType::int8 ? -128 : 0);
   pool_each_window(op, [&](PoolCursor& cursor) {
     double maximum = lowest;
+    if (indices == nullptr) {
+      // Only the test for NaN is a branch, and that is easy to predict.
+      cursor.for_each_input([&](int64_t offset) {
+        const double value = input[offset];
+        maximum = std::max(maximum, value);
+        if (std::isnan(value)) [[unlikely]]
+          maximum = value;
+      });
+      return maximum;
+    }
     int64_t place = -1;
     cursor.for_each_input([&](int64_t offset) {
       const double value = input[offset];
@@ -106,8 +116,7 @@ void run_max_pool(Launch& op) {
       maximum = value;
       place = offset;
     });
-    if (indices != nullptr)
-      indices[cursor.output] = is_column_major && place >= 0 ? column_major_offset(x, place) : place;
+    indices[cursor.output] = is_column_major && place >= 0 ? column_major_offset(x, place) : place;
     return maximum;
   });
 }

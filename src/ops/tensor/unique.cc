@@ -32,20 +32,12 @@ ElementOrder element_order(const TensorView& input) {
 // Equal slices, as a range of the sorted positions. The earliest comes first.
 using UniqueGroup = std::span<const int64_t>;
 
-std::span<UniqueGroup> group_slices(Scratch& scratch, const TensorView& input, const AroundAxis& around) {
-  const ElementOrder order = element_order(input);
-  const auto compare = [&](int64_t a, int64_t b) {
-    if (around.lanes() == 1) return order(a, b);
-    for (int64_t lane = 0; lane < around.lanes(); ++lane) {
-      const std::weak_ordering result = order(around.offset(lane, a), around.offset(lane, b));
-      if (result != 0) return result;
-    }
-    return std::weak_ordering::equivalent;
-  };
-  const std::span<int64_t> positions = scratch.take<int64_t>(around.length);
+template <class Compare>
+std::span<UniqueGroup> group_positions(Scratch& scratch, int64_t length, const Compare& compare) {
+  const std::span<int64_t> positions = scratch.take<int64_t>(length);
   std::iota(positions.begin(), positions.end(), 0);
   std::sort(positions.begin(), positions.end(), [&](int64_t a, int64_t b) { return compare(a, b) < 0; });
-  const std::span<UniqueGroup> groups = scratch.take<UniqueGroup>(around.length);
+  const std::span<UniqueGroup> groups = scratch.take<UniqueGroup>(length);
   size_t count = 0;
   for (auto first = positions.begin(); first != positions.end();) {
     const auto end =
@@ -56,10 +48,28 @@ std::span<UniqueGroup> group_slices(Scratch& scratch, const TensorView& input, c
   return groups.first(count);
 }
 
+std::span<UniqueGroup> group_slices(Scratch& scratch, const TensorView& input, const AroundAxis& around) {
+  if (around.lanes() == 1 && dtypes::convertible.contains(input.dtype)) {
+    const SortKeys key_of(input);
+    const std::span<int64_t> keys = scratch.take<int64_t>(around.length);
+    for (int64_t position = 0; position < around.length; ++position) keys[position] = key_of[position];
+    return group_positions(scratch, around.length, [keys](int64_t a, int64_t b) { return keys[a] <=> keys[b]; });
+  }
+  const ElementOrder order = element_order(input);
+  return group_positions(scratch, around.length, [&](int64_t a, int64_t b) {
+    if (around.lanes() == 1) return order(a, b);
+    for (int64_t lane = 0; lane < around.lanes(); ++lane) {
+      const std::weak_ordering result = order(around.offset(lane, a), around.offset(lane, b));
+      if (result != 0) return result;
+    }
+    return std::weak_ordering::equivalent;
+  });
+}
+
 Dim unique_scratch(const Inference& op) {
   const Dim length =
       op.attributes().has("axis") ? op.input(0).dim(op.attributes().integer("axis")) : op.input(0).size();
-  return scratch_for<int64_t>(length) + scratch_for<UniqueGroup>(length);
+  return 2 * scratch_for<int64_t>(length) + scratch_for<UniqueGroup>(length);
 }
 
 void infer_unique(Inference& op) {

@@ -40,8 +40,13 @@ void log_softmax_of_line(std::span<double> line) {
 }
 
 void softmax_of_line(std::span<double> line) {
-  log_softmax_of_line(line);
-  for (double& value : line) value = std::exp(value);
+  const double largest = std::ranges::max(line);
+  double sum = 0;
+  for (double& value : line) {
+    value = std::exp(value - largest);
+    sum += value;
+  }
+  for (double& value : line) value /= sum;
 }
 
 // As in ArgMax, the first of equals wins, and NaN beats every number.
