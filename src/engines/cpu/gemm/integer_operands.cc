@@ -39,9 +39,9 @@ IntegerBlocks::IntegerBlocks(const IntegerOperands& operands, Block& block, int6
 }
 
 bool IntegerBlocks::pack_without_outliers(const IntegerRows& rows, int64_t columns, Word* packed) {
-  // Calibration leaves most values near the zero point. A little more of the window lies below it, since the
-  // activations that have a large zero point reach further down than up.
-  constexpr int32_t reach_below = 72;
+  // Calibration leaves most values near the zero point. More of the window lies below it, since a single value
+  // that is too small is an outlier, but one that is large only beside another.
+  constexpr int32_t reach_below = 76;
   const auto base = static_cast<uint8_t>(std::clamp(zero_point_ - reach_below, 0, 127));
   const int64_t words = std::ssize(rows.offsets) * std::ssize(rows.runs) * rows.run_length;
   // Listing an outlier costs as much as correcting it for this many columns, so narrow layers can afford fewer.

@@ -74,8 +74,8 @@ struct IntegerFunctions {
                             Word* words);
   // Copies the rows so that they follow one another, each as one run.
   void (*pack)(const IntegerRows& rows, Word* packed);
-  // The same for unsigned bytes, less `base`, which is below 128. A word with a byte that then lies outside [0, 128)
-  // becomes zero and is listed. Gives how many are, or -1 if the list is too short.
+  // The same for unsigned bytes, less `base`, which is below 128. A word with a byte that is then negative, or with a
+  // pair that adds up to more than 256, becomes zero and is listed. Gives how many are, or -1 if the list is too short.
   int64_t (*pack_without_outliers)(const IntegerRows& rows, uint8_t base, Word* packed, std::span<Outlier> outliers);
   // Of unsigned bytes, each less the zero point.
   void (*sum_rows)(const IntegerRows& rows, int32_t zero_point, int32_t* sums);

@@ -125,14 +125,22 @@ void pack(const IntegerRows& rows, Word* packed) {
                       HWY_ATTR { store_words(words, packed + row * depth + position); });
 }
 
-HWY_INLINE WordVector subtract_bytes(WordVector a, WordVector b) {
-#if HWY_TARGET == HWY_SCALAR
-  // The highest bit of each byte is kept apart, so that no borrow leaves the byte.
-  const WordVector highest = in_each_byte(128);
-  return hn::Xor(wrapping_subtract(hn::Or(a, highest), hn::AndNot(highest, b)), hn::AndNot(hn::Xor(a, b), highest));
-#else
+// Says of each word whether no byte is below the base, and `moved`, the bytes less the base, add up to at most 256 in
+// each pair. Their products with any two weights then fit an int16.
+HWY_INLINE auto cannot_saturate([[maybe_unused]] WordVector words, [[maybe_unused]] WordVector bases,
+                                WordVector& moved) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   const hn::Repartition<uint8_t, Words> bytes;
-  return hn::BitCast(Words(), hn::Sub(hn::BitCast(bytes, a), hn::BitCast(bytes, b)));
+  const hn::RebindToUnsigned<Halves> pairs;
+  moved = hn::BitCast(Words(), hn::Sub(hn::BitCast(bytes, words), hn::BitCast(bytes, bases)));
+  const auto below = hn::SaturatedSub(hn::BitCast(bytes, bases), hn::BitCast(bytes, words));
+  const auto above =
+      hn::SaturatedSub(hn::BitCast(pairs, multiply_byte_pairs(moved, in_each_byte(1))), hn::Set(pairs, 256));
+  return hn::Eq(hn::Or(hn::BitCast(Words(), below), hn::BitCast(Words(), above)), hn::Zero(Words()));
+#else
+  // No other processor has a kernel that saturates.
+  moved = hn::Zero(Words());
+  return hn::FirstN(Words(), 0);
 #endif
 }
 
@@ -147,11 +155,10 @@ HWY_INLINE Outlier outlier_of(int64_t row, int64_t position, uint32_t word, uint
 int64_t pack_without_outliers(const IntegerRows& rows, uint8_t base, Word* packed, std::span<Outlier> outliers) {
   const int64_t depth = std::ssize(rows.runs) * rows.run_length;
   const WordVector bases = in_each_byte(base);
-  const WordVector highest_bits = in_each_byte(128);
   size_t listed = 0;
   const auto pack_vector = [&](int64_t row, int64_t position, WordVector words, int64_t count) HWY_ATTR {
-    const WordVector moved = subtract_bytes(words, bases);
-    const auto fits = hn::Eq(hn::And(moved, highest_bits), hn::Zero(Words()));
+    WordVector moved = words;
+    const auto fits = cannot_saturate(words, bases, moved);
     store_words(hn::IfThenElseZero(fits, moved), packed + row * depth + position);
     std::array<uint8_t, 8> mask{};
     hn::StoreMaskBits(Words(), fits, mask.data());
