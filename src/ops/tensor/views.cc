@@ -55,6 +55,19 @@ Dim remaining_size(Dims input, Dims others) {
   return floor_div(dividend * product(input), divisor * product(others));
 }
 
+// Whether it is the size of one axis, or of some neighbouring ones together. It is then not negative, whatever its
+// range.
+bool joins_axes(Dim size, std::span<const Dim> shape) {
+  for (size_t first = 0; first < shape.size(); ++first) {
+    Dim joined = 1;
+    for (const Dim next : shape.subspan(first)) {
+      joined = joined * next;
+      if (joined == size) return true;
+    }
+  }
+  return false;
+}
+
 void infer_reshape(Inference& op) {
   if (!op.input(1).has_rank) return;
   const std::optional<Dims> wanted = dim_list(op, 1);
@@ -70,8 +83,7 @@ void infer_reshape(Inference& op) {
       op.require(remainder == nullptr, "the target shape {} has more than one -1", *wanted);
       remainder = &size;
       size = 1;
-    } else if (size.range().min < 0 && std::count(input.shape.begin(), input.shape.end(), size) == 0) {
-      // Only one of the input's own sizes is known not to be negative.
+    } else if (size.range().min < 0 && !joins_axes(size, input.shape)) {
       op.require(!size.is_constant(), "the target shape {} has a negative size", *wanted);
       size = op.unknown_dim();
       is_open = true;

@@ -1,6 +1,7 @@
 """Convolutions that the cpu engine computes in another form than they are written in."""
 
 import numpy as np
+import onnx
 import pytest
 from product_checks import check_against_reference, integers, layers_of, normal, uses_winograd
 
@@ -76,6 +77,26 @@ def test_a_transposed_convolution_of_narrow_groups_has_a_filter_for_each_phase(
     assert f"[{group * weights[1] * np.prod(strides)}," in layer["inputs"][1]["type"].replace(" ", "")
 
 
+def upsampling_model(nodes):
+    return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        g (float[1, 2, t] x) => (float[1, 2, ?] y)
+        <float[2, 1, 2] w = {{1, 2, 3, 4}}, float[2, 1, 3] c = {{1, 2, 3, 4, 5, 6}}> {{ {nodes} }}""")
+
+
+def test_phases_keep_the_memory_bound_where_a_size_of_the_range_is_too_small():
+    source = upsampling_model("a = Conv<group = 2>(x, c)  y = ConvTranspose<group = 2, strides = [2]>(a, w)")
+    model = treadle.compile(source, ranges={"t": (1, 100)})
+    assert model.outputs[0].shape == (1, 2, "2*t - 4")
+    assert model.memory_bound(1) is not None
+
+
+def test_phases_refuse_more_padding_than_the_result_has():
+    model = treadle.compile(upsampling_model("y = ConvTranspose<group = 2, strides = [2], pads = [2, 2]>(x, w)"))
+    assert model.run({"x": np.ones((1, 2, 3), np.float32)})["y"].tolist() == [[[1, 2], [3, 4]]]
+    with pytest.raises(treadle.Error, match="ConvTranspose"):
+        model.run({"x": np.ones((1, 2, 1), np.float32)})
+
+
 @pytest.mark.parametrize("width", [3, 8, 21, 45])
 @pytest.mark.parametrize(("taps", "step", "pad"), [(4, 1, 2), (9, 1, 4), (31, 1, 30), (6, 2, 5), (11, 3, 17)])
 def test_a_wide_depthwise_window_gives_the_same_result_at_its_edges(cpu_registry, width, taps, step, pad):
@@ -97,6 +118,22 @@ def test_weights_that_could_saturate_give_exact_sums(cpu_registry, lowest, share
     x = random.integers(*input_range, (1, 24, 13, 11)).astype(np.uint8)
     source = single_node_model("ConvInteger", {"x": x, "w": w}, constants=["w"], strides=[2, 1], pads=[1] * 4)
     check_against_reference(source, [{"x": x}], cpu_registry, tolerance=0)
+
+
+@pytest.mark.parametrize("zero_point", [0, 77, 128, 255])
+@pytest.mark.parametrize("total", [255, 256, 257, 259])
+def test_pairs_of_inputs_at_the_edge_of_saturation_give_exact_sums(cpu_registry, zero_point, total):
+    """On AVX2, rows are packed less a base, 76 below the zero point, and a pair may then add up to 256."""
+    base = min(max(zero_point - 76, 0), 127)
+    w = np.random.default_rng(0).choice(np.int8([-128, 127]), (256, 200))
+    x = np.full((30, 256), base + 1, np.uint8)
+    for row in range(30):
+        first = min(128 + 4 * row, 255 - base)
+        x[row, 2 * row : 2 * row + 2] = base + first, min(base + total - first, 255)
+    x[::7, 63] = max(base - 1, 0)
+    inputs = {"x": x, "w": w, "z": np.array(zero_point, np.uint8)}
+    model = treadle.compile(single_node_model("MatMulInteger", inputs, constants=["w", "z"]), registry=cpu_registry)
+    np.testing.assert_array_equal(model.run({"x": x})["y"], (x.astype(np.int32) - zero_point) @ w)
 
 
 @pytest.mark.parametrize(("left", "right"), [((101, 300), (300, 141)), ((2, 1, 5, 7), (3, 7, 9)), ((9,), (9,))])

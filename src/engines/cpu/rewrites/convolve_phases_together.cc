@@ -3,7 +3,6 @@
 // depthwise one would be a GEMM of one column for each channel and phase, and becomes a convolution of narrow groups.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "engines/cpu/conv/weight_formats.h"
 #include "engines/cpu/gemm/micro_kernel.h"
@@ -118,16 +117,11 @@ Value* convolve_with_all_phases(const Match& match, Builder& graph) {
   Value* all = graph.add("Conv", {match["x"], graph.constant(filters), graph.constant(bias)},
                          {{"pads", pads}, {"group", groups}});
   Value* result = interleave_phases(graph, all, groups * given.dim(1), strides);
-  Integers starts;
-  Integers ends;
-  Integers cut_axes;
-  for (int64_t axis = 0; axis < axes; ++axis) {
-    const int64_t last = listed(node, "pads", axes + axis, 0);
-    starts.push_back(listed(node, "pads", axis, 0));
-    ends.push_back(last > 0 ? -last : std::numeric_limits<int64_t>::max());
-    cut_axes.push_back(2 + axis);
-  }
-  return graph.add("Slice", {result, graph.integers(starts), graph.integers(ends), graph.integers(cut_axes)});
+  // Unlike Slice, Pad refuses to remove more than there is.
+  Integers margins(2 * given.rank());
+  for (int64_t side = 0; side < 2 * axes; ++side)
+    margins[side / axes * given.rank() + 2 + side % axes] = -listed(node, "pads", side, 0);
+  return std::ranges::min(margins) < 0 ? graph.add("Pad", {result, graph.integers(margins)}) : result;
 }
 
 }  // namespace
