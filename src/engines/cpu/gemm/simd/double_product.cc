@@ -1,6 +1,7 @@
 #include "engines/cpu/gemm/double_product.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engines/cpu/targets.h"
 
@@ -22,7 +23,7 @@ constexpr int64_t width = 2 * lanes;
 constexpr int64_t max_rows = 6;
 // A slice of a panel stays in the first-level cache, and the slices of a block of rows in the second.
 constexpr int64_t slice = 256;
-constexpr int64_t block_rows = 16 * max_rows;
+constexpr int64_t block_rows = 24 * max_rows;
 
 // Adds to rows of `width` sums. Rows of `left` are `depth` apart.
 template <int Rows>
@@ -87,11 +88,11 @@ void multiply_doubles(const DoubleProduct& job) {
         const int64_t columns = std::min(width, job.columns - column);
         pack_slice(job.right + term * job.stride + column, job.stride, terms, columns, panel);
         for (int64_t row = first_row, rows = 0; row < end; row += rows) {
-          rows = end - row >= max_rows ? max_rows : std::min<int64_t>(end - row, 2);
-          (rows == max_rows ? add_rows<max_rows>
-           : rows == 2      ? add_rows<2>
-                            : add_rows<1>)(job, job.left + row * job.depth + term, panel, terms,
-                                      job.output + row * job.stride + column, columns);
+          // Tiles have one row or an even number.
+          constexpr std::array tiles{add_rows<1>, add_rows<2>, add_rows<4>, add_rows<max_rows>};
+          rows = std::clamp<int64_t>((end - row) / 2 * 2, 1, max_rows);
+          tiles[rows / 2](job, job.left + row * job.depth + term, panel, terms, job.output + row * job.stride + column,
+                          columns);
         }
       }
     }
