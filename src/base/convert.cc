@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/small_float.h"
+#include "base/strided_copy.h"
 #include "treadle/extend/dtype_set.h"
 #include "treadle/extend/tensor_view.h"
 
@@ -105,10 +106,7 @@ void convert_through(DType from, const std::byte* source, DType to, std::byte* t
 
 void convert_elements(DType from, const void* source, DType to, void* target, int64_t count, bool saturate) {
   if (count == 0) return;
-  if (from == to) {
-    std::memmove(target, source, count * size_of(from));
-    return;
-  }
+  if (from == to) return copy_bytes(target, source, count * size_of(from));
   if (!dtypes::convertible.contains(from) || !dtypes::convertible.contains(to)) {
     fail<KernelError>("cannot convert {} to {}", name_of(from), name_of(to));
   }

@@ -23,8 +23,13 @@ void copy_plane(CopyAxis rows, CopyAxis columns, size_t run, const std::byte* so
       const int64_t last = std::min(first + tile, columns.size);
       for (int64_t row = first_row; row < last_row; ++row) {
         for (int64_t column = first; column < last; ++column) {
-          std::memcpy(target + row * rows.target + column * columns.target,
-                      source + row * rows.source + column * columns.source, Bytes != 0 ? Bytes : run);
+          std::byte* const to = target + row * rows.target + column * columns.target;
+          const std::byte* const from = source + row * rows.source + column * columns.source;
+          if constexpr (Bytes == 0) {
+            copy_bytes(to, from, run);
+          } else {
+            std::memcpy(to, from, Bytes);
+          }
         }
       }
     }
@@ -51,6 +56,21 @@ void copy_axes(std::span<const CopyAxis> axes, size_t run, const std::byte* sour
 }
 
 }  // namespace
+
+// glibc copies the sizes between these limits with `rep movsb`. On Zen 3 that is ten times slower if the target lies
+// just after the source within a page.
+void copy_bytes(void* target, const void* source, size_t bytes) {
+  constexpr size_t max_small = 2048;
+  constexpr size_t min_large = size_t{1} << 20;
+  const uintptr_t distance = reinterpret_cast<uintptr_t>(target) - reinterpret_cast<uintptr_t>(source);
+  const bool stalls = distance % 4096 > 0 && distance % 4096 < 64 && bytes < min_large;
+  // Going forwards in pieces would overwrite a source that the target starts in.
+  const size_t piece = stalls && distance >= bytes ? max_small : bytes;
+  for (size_t done = 0; done < bytes; done += piece) {
+    std::memmove(static_cast<std::byte*>(target) + done, static_cast<const std::byte*>(source) + done,
+                 std::min(piece, bytes - done));
+  }
+}
 
 Shape row_major_strides(std::span<const int64_t> shape) {
   Shape strides(shape.size(), 1);

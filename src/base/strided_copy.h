@@ -9,6 +9,9 @@
 
 namespace treadle {
 
+// The same as memmove, without its cliff on Zen 3.
+void copy_bytes(void* target, const void* source, size_t bytes);
+
 // In elements.
 Shape row_major_strides(std::span<const int64_t> shape);
 

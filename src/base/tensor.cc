@@ -8,6 +8,7 @@
 #include "base/container.h"
 #include "base/fail.h"
 #include "base/memory.h"
+#include "base/strided_copy.h"
 
 namespace treadle {
 namespace {
@@ -97,7 +98,7 @@ Tensor Tensor::clone() const {
   if (!*this) return {};
   require_on_host(*this);
   const std::shared_ptr<std::byte> memory = allocate_from_heap(bytes() + text_bytes(*this));
-  if (bytes() > 0) std::memcpy(memory.get(), data_, bytes());
+  copy_bytes(memory.get(), data_, bytes());
   Tensor copy = borrow(dtype_, shape_, memory.get(), memory);
   char* next = reinterpret_cast<char*>(memory.get() + bytes());
   for_each_string(copy, [&](std::string_view& text) {

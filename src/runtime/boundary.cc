@@ -1,10 +1,10 @@
 // Where a run meets its caller: checking the inputs, and handing over the outputs.
 #include <algorithm>
-#include <cstring>
 
 #include "base/container.h"
 #include "base/fail.h"
 #include "base/hash.h"
+#include "base/strided_copy.h"
 #include "runtime/executor.h"
 
 namespace treadle {
@@ -244,7 +244,7 @@ void Executor::hand_over_outputs(std::span<Tensor> outputs) {
       outputs[index] = new_host_output(result.dtype, result.shape);
     }
     require_fits(outputs[index], result.dtype, result.shape, plan_.model.outputs[index].name);
-    if (result.bytes() > 0) std::memcpy(outputs[index].data(), result.data, result.bytes());
+    copy_bytes(outputs[index].data(), result.data, result.bytes());
   }
 }
 

@@ -1,7 +1,7 @@
 // A session's streams and events.
 #include <algorithm>
-#include <cstring>
 
+#include "base/strided_copy.h"
 #include "runtime/memory.h"
 
 namespace treadle {
@@ -17,7 +17,7 @@ void SessionStreams::queue_copy(Index stream, Index to_space, void* to, Index fr
                                 size_t bytes) const {
   if (bytes == 0) return;
   if (to_space == host && from_space == host) {
-    std::memmove(to, from, bytes);
+    copy_bytes(to, from, bytes);
   } else {
     const CopyKind kind = to_space == host     ? CopyKind::to_host
                           : from_space == host ? CopyKind::to_device

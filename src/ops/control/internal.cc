@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstring>
 
+#include "base/strided_copy.h"
 #include "ops/control/control.h"
 
 namespace treadle {
@@ -79,7 +79,7 @@ void add_internal_operators(Registry& registry) {
       .inputs = {required("x", dtypes::tensors, 'T')},
       .outputs = {required("y", dtypes::tensors, 'T')},
       .infer = same_shape_as_input,
-      .reference = [](Launch& op) { std::memcpy(op.output(0).data, op.input(0).data, op.input(0).bytes()); },
+      .reference = [](Launch& op) { copy_bytes(op.output(0).data, op.input(0).data, op.input(0).bytes()); },
   });
   // Holds on to a value that the user's model calls "name", for an observer to read. It needs no kernel.
   registry.add_operator({

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/strided_copy.h"
 #include "ops/tensor/arguments.h"
 #include "treadle/extend/tensor_view.h"
 
@@ -16,7 +17,7 @@ inline std::byte* element_address(const TensorView& tensor, int64_t index) {
 
 // Copies `count` elements between tensors of one type.
 inline void copy_run(const TensorView& source, int64_t from, const TensorView& target, int64_t to, int64_t count) {
-  std::copy_n(element_address(source, from), count * size_of(source.dtype), element_address(target, to));
+  copy_bytes(element_address(target, to), element_address(source, from), count * size_of(source.dtype));
 }
 
 // Calls `work` with a size that the compiler knows, if it is a common one, so that a copy is a single move.

@@ -220,3 +220,11 @@ def test_writes_into_a_cache(axis):
 def test_three_colours_change_places_with_their_pixels(cpu_registry, dtype, pixels):
     feeds = [{"x": random_array(shape, dtype)} for shape in [(2, 3, pixels), (2, pixels, 3)]]
     assert_node("Transpose", cpu_registry, *feeds, perm=[0, 2, 1])
+
+
+@pytest.mark.parametrize("engines", [["cpu", "reference"], ["reference"]])
+def test_long_rows_are_copied_whole_at_any_distance_within_a_page(engines):
+    x = random_array((1025, 1201))
+    inputs = {"x": x, "starts": np.array([1]), "ends": np.array([1201]), "axes": np.array([1])}
+    source = single_node_model("Slice", inputs, constants=["starts", "ends", "axes"])
+    np.testing.assert_array_equal(treadle.compile(source, engines=engines).run({"x": x})["y"], x[:, 1:])

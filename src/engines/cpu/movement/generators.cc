@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/strided_copy.h"
 #include "engines/cpu/kernel_table.h"
 #include "engines/cpu/movement/copier.h"
 #include "ops/math/wide_arithmetic.h"
@@ -62,7 +63,7 @@ class TriangleKernel : public Kernel {
         output.size() / width, divide_up(copy_grain, row_bytes), [&](int64_t begin, int64_t end, int) {
           for (int64_t row = begin; row < end; ++row) {
             std::byte* target = copier_.at(output.data, row * width);
-            if (input != output.data) std::memcpy(target, copier_.at(input, row * width), row_bytes);
+            if (input != output.data) copy_bytes(target, copier_.at(input, row * width), row_bytes);
             const int64_t diagonal = row % height + shift + (is_upper_ ? 0 : 1);
             const int64_t border = std::clamp<int64_t>(diagonal, 0, width) * copier_.element_size();
             std::memset(target + (is_upper_ ? 0 : border), 0, is_upper_ ? border : row_bytes - border);

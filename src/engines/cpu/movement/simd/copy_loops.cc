@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/strided_copy.h"
 #include "engines/cpu/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/movement/simd/copy_loops.cc"
@@ -33,23 +34,14 @@ HWY_INLINE void copy_short(const void* source, size_t bytes, void* target) {
   if (bytes >= 1) std::memcpy(target, source, 1);
 }
 
-// memcpy uses `rep movsb`, which on Zen 3 is ten times slower if the target lies just after the source within a page.
-HWY_INLINE bool stalls_string_move(const void* source, const void* target) {
-  const uintptr_t distance = (reinterpret_cast<uintptr_t>(target) - reinterpret_cast<uintptr_t>(source)) % 4096;
-  return distance > 0 && distance < 64;
-}
-
 // The last vector overlaps the one before it.
 template <class T>
 HWY_INLINE void copy_run(const T* source, int64_t count, T* target) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   if (count < lanes) return copy_short(source, count * sizeof(T), target);
-  // From this size on, memcpy is worth its call.
-  if (count >= 32 * lanes && !stalls_string_move(source, target)) {
-    std::memcpy(target, source, count * sizeof(T));
-    return;
-  }
+  // From this size on, a call is worth its cost.
+  if (count >= 32 * lanes) return copy_bytes(target, source, count * sizeof(T));
   for (int64_t index = 0; index + lanes < count; index += lanes)
     hn::StoreU(hn::LoadU(d, source + index), d, target + index);
   hn::StoreU(hn::LoadU(d, source + count - lanes), d, target + count - lanes);
