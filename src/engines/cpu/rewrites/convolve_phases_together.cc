@@ -9,34 +9,32 @@
 #include "engines/cpu/optimizer.h"
 #include "engines/cpu/pool/sliding_window.h"
 #include "ops/neural/formula.h"
+#include "ops/neural/window.h"
 #include "treadle/extend/pattern.h"
 
 namespace treadle::cpu {
 namespace {
 
-int64_t listed(const Node& node, std::string_view name, size_t index, int64_t fallback) {
-  return node.attributes.has(name) && index < node.attributes.integers(name).size()
-             ? node.attributes.integers(name)[index]
-             : fallback;
-}
-
 Integers strides_of(const Node& node, int64_t axes) {
+  const WindowSettings settings(node.attributes);
   Integers strides(axes);
-  for (int64_t axis = 0; axis < axes; ++axis) strides[axis] = listed(node, "strides", axis, 1);
+  for (int64_t axis = 0; axis < axes; ++axis) strides[axis] = settings.stride(axis);
   return strides;
 }
 
 // Whether each phase has as many taps as the others, and the output is what they give, less the padding.
 bool has_equal_phases(const Node& node, std::span<const int64_t> kernel) {
+  const WindowSettings settings(node.attributes);
   for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    const int64_t stride = listed(node, "strides", axis, 1);
-    if (stride < 1 || kernel[axis] % stride != 0 || listed(node, "dilations", axis, 1) != 1 ||
-        listed(node, "output_padding", axis, 0) != 0 ||
-        std::min(listed(node, "pads", axis, 0), listed(node, "pads", kernel.size() + axis, 0)) < 0) {
+    const int64_t stride = settings.stride(axis);
+    if (stride < 1 || kernel[axis] % stride != 0 || settings.dilation(axis) != 1 ||
+        std::min(settings.pad_begin(axis), settings.pad_end(axis)) < 0) {
       return false;
     }
   }
-  return node.attributes.text("auto_pad") == "NOTSET" && listed(node, "output_shape", 0, -1) == -1;
+  const Integers& extra = node.attributes.integers("output_padding");
+  return node.attributes.text("auto_pad") == "NOTSET" && node.attributes.integers("output_shape").empty() &&
+         std::ranges::count(extra, 0) == std::ssize(extra);
 }
 
 bool has_narrow_phases(const Match& match) {
@@ -119,8 +117,11 @@ Value* convolve_with_all_phases(const Match& match, Builder& graph) {
   Value* result = interleave_phases(graph, all, groups * given.dim(1), strides);
   // Unlike Slice, Pad refuses to remove more than there is.
   Integers margins(2 * given.rank());
-  for (int64_t side = 0; side < 2 * axes; ++side)
-    margins[side / axes * given.rank() + 2 + side % axes] = -listed(node, "pads", side, 0);
+  const WindowSettings settings(node.attributes);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    margins[2 + axis] = -settings.pad_begin(axis);
+    margins[given.rank() + 2 + axis] = -settings.pad_end(axis);
+  }
   return std::ranges::min(margins) < 0 ? graph.add("Pad", {result, graph.integers(margins)}) : result;
 }
 
